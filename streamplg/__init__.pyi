@@ -1,0 +1,14 @@
+from .control import PLQG as PLQG
+from .cplg import CPLG as CPLG
+from .errors import StreamplgError as StreamplgError
+from .filtering import Filter as Filter
+from .filtering import Forecast as Forecast
+from .filtering import Model as Model
+from .fitting import evaluate as evaluate
+from .fitting import fit as fit
+from .loading import load as load
+from .logs import read_log as read_log
+from .psim import PSIM as PSIM
+from .records import Record as Record
+from .service.client import Publisher as Publisher
+from .service.client import Subscriber as Subscriber

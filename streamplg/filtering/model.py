@@ -1,0 +1,73 @@
+"""The interface of every model, and its file."""
+
+import os
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import ClassVar, Generic, Literal, Self, TypeVar
+
+import msgspec
+
+from streamplg.filtering.engine import Engine
+from streamplg.filtering.filter import Filter
+from streamplg.records import Signals
+
+Parameters = TypeVar("Parameters")
+
+FORMAT_VERSION = 1
+
+
+class ModelFile(msgspec.Struct, Generic[Parameters]):
+    """The JSON document that stores a model."""
+
+    format: Literal["streamplg-model"]
+    version: int
+    kind: str
+    signals: Signals
+    parameters: Parameters
+
+
+class Model(ABC):
+    """A description of a plant. It never changes; its filters hold the running state."""
+
+    kind: ClassVar[str]
+    signals: Signals
+
+    @abstractmethod
+    def engine(self, *, robust: bool = True) -> Engine:
+        """Return the model ready to run, by default as a node runs it."""
+
+    @abstractmethod
+    def filter(self) -> Filter:
+        """Return a filter for one stream."""
+
+    @abstractmethod
+    def to_parameters(self) -> msgspec.Struct:
+        """Return what the model's file stores."""
+
+    @classmethod
+    @abstractmethod
+    def from_parameters(cls, parameters: msgspec.Raw, signals: Signals) -> Self:
+        """Rebuild a model from the JSON of `to_parameters`."""
+
+    @property
+    def dt(self) -> float | None:
+        """Seconds between ticks, if known."""
+        return self.signals.dt
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model as JSON. An existing file is replaced whole or not at all."""
+        document = ModelFile(
+            "streamplg-model", FORMAT_VERSION, self.kind, self.signals, self.to_parameters()
+        )
+        target = Path(path)
+        draft = target.with_name(f"{target.name}.{os.getpid()}.tmp")
+        try:
+            with draft.open("wb") as file:
+                file.write(msgspec.json.encode(document) + b"\n")
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, str(target)) from None
+        finally:
+            draft.unlink(missing_ok=True)

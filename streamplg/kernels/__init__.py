@@ -1,0 +1,1 @@
+"""Compiled arithmetic. No other package imports numba."""

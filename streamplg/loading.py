@@ -1,0 +1,26 @@
+"""Reading a model file of any kind."""
+
+import os
+from pathlib import Path
+
+import msgspec
+
+from streamplg.cplg import CPLG
+from streamplg.errors import DataError, ModelError
+from streamplg.filtering.model import FORMAT_VERSION, Model, ModelFile
+from streamplg.psim import PSIM
+
+_KINDS: dict[str, type[Model]] = {CPLG.kind: CPLG, PSIM.kind: PSIM}
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Read a model that `save` wrote."""
+    try:
+        file = msgspec.json.decode(Path(path).read_bytes(), type=ModelFile[msgspec.Raw])
+        if file.version > FORMAT_VERSION:
+            raise ModelError(f"its format version is {file.version}; upgrade streamplg to read it")
+        if file.kind not in _KINDS:
+            raise ModelError(f"its kind is {file.kind!r}, not one of {', '.join(_KINDS)}")
+        return _KINDS[file.kind].from_parameters(file.parameters, file.signals)
+    except (msgspec.DecodeError, UnicodeError, RecursionError, DataError, ModelError) as error:
+        raise ModelError(f"{path} is not a usable model file: {error}") from None

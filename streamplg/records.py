@@ -1,0 +1,133 @@
+"""Measured data: observations and actions on one grid of ticks."""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import TypeAlias
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from streamplg.errors import DataError
+
+Array: TypeAlias = NDArray[np.float64]
+
+# Squares and sums of larger values overflow, so they are refused like infinity.
+LARGEST = 1e100
+
+
+class Signals(msgspec.Struct, frozen=True):
+    """What the columns of a record or a model are called, and the seconds between ticks."""
+
+    observations: tuple[str, ...]
+    actions: tuple[str, ...]
+    dt: float | None = None
+
+    @classmethod
+    def of(
+        cls,
+        p: int,
+        l: int,
+        dt: float | None = None,
+        observations: Sequence[str] | None = None,
+        actions: Sequence[str] | None = None,
+    ) -> "Signals":
+        """Describe p observations and l actions; unnamed ones are y1, y2, … and u1, u2, …"""
+        if dt is not None and not (isinstance(dt, Real) and 0 < dt < np.inf):
+            raise DataError(f"dt must be a positive number of seconds, not {dt!r}")
+        return cls(
+            _names(observations, p, "y"), _names(actions, l, "u"), None if dt is None else float(dt)
+        )
+
+
+def _names(names: Sequence[str] | None, count: int, letter: str) -> tuple[str, ...]:
+    if names is None:
+        return tuple(f"{letter}{i + 1}" for i in range(count))
+    names = [names] if isinstance(names, str) else names
+    if len(names) != count:
+        raise DataError(f"{letter} has {count} columns but {len(names)} names")
+    return tuple(map(str, names))
+
+
+def as_floats(values: ArrayLike, name: str) -> Array:
+    """Return `values` as a C-ordered, writable float64 array, copied only if need be.
+
+    Compiled code takes that one kind of array, so that it is compiled once.
+    """
+    try:
+        array = np.asarray(values, dtype=np.float64, order="C")
+    except (TypeError, ValueError, OverflowError) as error:
+        raise DataError(f"{name} must hold numbers: {error}") from None
+    return array if array.flags.behaved else array.copy()
+
+
+def as_series(values: ArrayLike, name: str, channels: int | None = None) -> Array:
+    """Return `values` with time on axis 0 and channels on axis 1."""
+    series = as_floats(values, name)
+    if series.ndim == 1 and channels in (None, 1):
+        return series[:, None]
+    if series.ndim != 2 or channels not in (None, series.shape[1]):
+        wanted = "channels" if channels is None else channels
+        raise DataError(f"{name} must have shape (ticks, {wanted}), not {series.shape}")
+    return series
+
+
+def refuse_huge(values: Array, name: str) -> None:
+    """Raise for the first value that is infinite or beyond `LARGEST`."""
+    huge = np.argwhere(np.abs(values) > LARGEST)
+    if len(huge):
+        index = tuple(huge[0].tolist())
+        raise DataError(
+            f"{name}{list(index)} is {values[index]}; values must be within ±{LARGEST:g}, "
+            "or NaN where missing"
+        )
+
+
+class Record:
+    """One trajectory: observations `y` (T, p) and the actions `u` (T, l) applied at each tick.
+
+    NaN in `y` is a missing value. NaN in `u` means that the previous action held.
+    """
+
+    def __init__(
+        self,
+        y: ArrayLike,
+        u: ArrayLike | None = None,
+        dt: float | None = None,
+        *,
+        observations: Sequence[str] | None = None,
+        actions: Sequence[str] | None = None,
+    ) -> None:
+        self.y = as_series(y, "y").copy()
+        self.u = np.empty((len(self.y), 0)) if u is None else as_series(u, "u").copy()
+        if self.y.shape[1] == 0:
+            raise DataError("y has no channels")
+        if len(self.u) != len(self.y):
+            raise DataError(f"y has {len(self.y)} ticks but u has {len(self.u)}")
+        refuse_huge(self.y, "y")
+        refuse_huge(self.u, "u")
+        self.signals = Signals.of(self.y.shape[1], self.u.shape[1], dt, observations, actions)
+
+    @property
+    def dt(self) -> float | None:
+        """Seconds between ticks, if known."""
+        return self.signals.dt
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def __getitem__(self, ticks: slice) -> "Record":
+        """Return a stretch of consecutive ticks, such as `record[:500]`."""
+        if not isinstance(ticks, slice) or ticks.step not in (None, 1):
+            raise DataError("a record takes a slice of consecutive ticks, such as record[:500]")
+        signals = self.signals
+        return Record(
+            self.y[ticks],
+            self.u[ticks],
+            signals.dt,
+            observations=signals.observations,
+            actions=signals.actions,
+        )
+
+    def __repr__(self) -> str:
+        return f"<Record of {len(self)} ticks, {self.signals}>"

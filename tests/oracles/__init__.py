@@ -1,0 +1,1 @@
+"""Slow, obvious references in plain numpy. They import nothing of streamplg."""
