@@ -76,6 +76,12 @@ def complete(u: Array, held: Pointer, plan: Array) -> None:
             pointer(plan)[t * l + k] = last
 
 
+@kernel
+def fill_plan(plan: Array, held: Array) -> None:
+    """Replace each NaN in `plan` by the action before it."""
+    complete(plan, pointer(held), plan)
+
+
 @functools.cache
 def drivers(arithmetic: Arithmetic) -> Drivers:
     """Return the kernels behind a filter of this kind. Each compiles at its first call."""

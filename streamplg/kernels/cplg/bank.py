@@ -1,0 +1,199 @@
+"""Many streams of one cPLG.
+
+Streams that share the covariance keep only s and their last action, in tiles that hold one stream
+in each SIMD lane. A stream that is `apart` has a whole state of its own, and its lane is ignored.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamplg.kernels.cplg.factor import measure_later, refactor, settled
+from streamplg.kernels.cplg.filter import forecast as forecast_stream
+from streamplg.kernels.cplg.filter import update
+from streamplg.kernels.cplg.layout import Plant, stream, unpack
+from streamplg.kernels.cplg.mean import correct, propagate
+from streamplg.kernels.drivers import HELD, any_huge, complete, hold
+from streamplg.kernels.jit import inline, kernel
+from streamplg.kernels.memory import Pointer, copy, fill, gather, lanes, pointer, scatter
+from streamplg.records import LARGEST, Array
+
+TILE = 16
+
+Flags = NDArray[np.bool_]
+
+
+class Arrays(NamedTuple):
+    params: Array
+    shared: Array  # a stream's state, of which only the covariance is used
+    tiles: Array  # (tiles, n + l, TILE)
+    states: Array  # (streams, state)
+    apart: Flags  # (tiles, TILE)
+    scratch: Array
+
+
+@inline
+def _load(rows: Pointer, stride: int, count: int, streams: int, tile: Pointer) -> None:
+    """Transpose the first `count` numbers of each stream's row into a tile."""
+    for i in range(count):
+        if streams < TILE:
+            for lane in range(streams):
+                tile[i * TILE + lane] = rows[lane * stride + i]
+        elif stride == 1:
+            lanes(tile, TILE)[i] = lanes(rows, TILE)[0]
+        else:
+            lanes(tile, TILE)[i] = gather(rows + i, stride, TILE)
+
+
+@inline
+def _store(tile: Pointer, count: int, streams: int, rows: Pointer, stride: int) -> None:
+    for i in range(count):
+        if streams < TILE:
+            for lane in range(streams):
+                rows[lane * stride + i] = tile[i * TILE + lane]
+        elif stride == 1:
+            lanes(rows, TILE)[0] = lanes(tile, TILE)[i]
+        else:
+            scatter(rows + i, stride, lanes(tile, TILE)[i])
+
+
+@inline
+def _join(m: Plant, state: Pointer, lane: Pointer) -> None:
+    _load(stream(m, state).mean, 0, m.n, 1, lane)
+    _load(state + HELD, 0, m.l, 1, lane + m.n * TILE)
+
+
+@inline
+def _count_unusual(values: Array) -> int:
+    """Count the values that are missing or too large."""
+    count = 0
+    for i in range(values.size):
+        count += not abs(pointer(values)[i]) <= LARGEST
+    return count
+
+
+@inline
+def _any_apart(apart: Flags, index: int) -> bool:
+    found = False
+    for lane in range(TILE):
+        found |= apart[index, lane]
+    return found
+
+
+@kernel
+def spread_start(params: Array, shared: Array, tiles: Array) -> None:
+    m = unpack(pointer(params))
+    for index in range(len(tiles)):
+        for lane in range(TILE):
+            _join(m, pointer(shared), pointer(tiles[index]) + lane)
+
+
+@kernel
+def step(
+    params: Array,
+    shared: Array,
+    tiles: Array,
+    states: Array,
+    apart: Flags,
+    scratch: Array,
+    y: Array,
+    u: Array,
+) -> bool:
+    m = unpack(pointer(params))
+    f, z = stream(m, pointer(shared)), pointer(scratch)
+    inputs = z + (m.p + m.n) * TILE
+    gaps, holds = _count_unusual(y) > 0, _count_unusual(u) > 0
+    if (gaps and any_huge(pointer(y), y.size)) or (holds and any_huge(pointer(u), u.size)):
+        return False
+    if gaps:
+        _part(m, shared, tiles, states, apart, y)
+    if not settled(m, f):
+        fill(f.seen, m.p, 0.0)
+        refactor(m, f)
+    for index in range(len(tiles)):
+        first, tile = index * TILE, pointer(tiles) + index * (m.n + m.l) * TILE
+        count, held = min(TILE, len(y) - first), tile + m.n * TILE
+        if len(u):
+            _load(pointer(u) + first * m.l, m.l, m.l, count, inputs if holds else held)
+            if holds:
+                hold(inputs, held, m.l * TILE)
+        _load(pointer(y) + first * m.p, m.p, m.p, count, inputs)
+        items = lanes(z, TILE)
+        propagate(m, m.system, 1, lanes(tile, TILE), lanes(held, TILE), items, m.p + m.n)
+        correct(m, f, f.gain, 1, lanes(inputs, TILE), items, items)
+        for j in range(m.n):
+            lanes(tile, TILE)[j] = items[m.p + j]
+        if _any_apart(apart, index):
+            for lane in range(count):
+                if apart[index, lane]:
+                    state = pointer(states[first + lane])
+                    _store(held + lane, m.l, 1, state + HELD, 0)
+                    update(m, state, pointer(y[first + lane]), state + HELD)
+                    if settled(m, f) and settled(m, stream(m, state)):
+                        apart[index, lane] = False
+                        _join(m, state, tile + lane)
+    return True
+
+
+@inline
+def _part(m: Plant, shared: Array, tiles: Array, states: Array, apart: Flags, y: Array) -> None:
+    """Give each stream that has a gap in y a state of its own."""
+    for k in range(len(y)):
+        index, lane = k // TILE, k % TILE
+        for i in range(m.p):
+            if math.isnan(y[k, i]) and not apart[index, lane]:
+                apart[index, lane] = True
+                copy(pointer(shared), pointer(states[k]), len(shared))
+                mean = stream(m, pointer(states[k])).mean
+                _store(pointer(tiles[index]) + lane, m.n, 1, mean, 0)
+
+
+@kernel
+def forecast(
+    params: Array,
+    shared: Array,
+    tiles: Array,
+    states: Array,
+    apart: Flags,
+    scratch: Array,
+    plans: Array,
+    means: Array,
+    stds: Array,
+) -> None:
+    m, horizon = unpack(pointer(params)), means.shape[1]
+    size, rows = horizon * m.p, m.p + m.n
+    f, action = stream(m, pointer(shared)), pointer(scratch) + 2 * rows * TILE
+    planned = action + m.l * TILE
+    copy(f.std, pointer(stds), m.p)
+    measure_later(m, f, horizon, pointer(stds))
+    filled = size
+    while filled < stds.size:  # doubling makes each copy a long one
+        copy(pointer(stds), pointer(stds) + filled, min(filled, stds.size - filled))
+        filled *= 2
+    for index in range(len(tiles)):
+        first, s = index * TILE, pointer(tiles) + index * (m.n + m.l) * TILE
+        count, held = min(TILE, len(means) - first), s + m.n * TILE
+        z, spare = pointer(scratch), pointer(scratch) + rows * TILE
+        if len(plans):
+            copy(held, action, m.l * TILE)
+            held = action
+        for h in range(horizon):
+            if len(plans):
+                _load(pointer(plans[first, h]), horizon * m.l, m.l, count, planned)
+                hold(planned, action, m.l * TILE)
+            wanted = rows if h + 1 < horizon else m.p
+            propagate(m, m.system, 1, lanes(s, TILE), lanes(held, TILE), lanes(z, TILE), wanted)
+            _store(z, m.p, count, pointer(means) + (first * size + h * m.p), size)
+            s, z, spare = z + m.p * TILE, spare, z
+        if _any_apart(apart, index):
+            for k in range(first, first + count):
+                if apart[index, k - first]:
+                    state = pointer(states[k])
+                    plan, stride = state + HELD, 0
+                    if len(plans):
+                        complete(plans[k], plan, plans[k])
+                        plan, stride = pointer(plans[k]), m.l
+                    mean, std = pointer(means[k]), pointer(stds[k])
+                    forecast_stream(m, state, plan, stride, horizon, mean, std, True)

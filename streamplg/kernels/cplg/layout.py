@@ -1,0 +1,132 @@
+"""Where a cPLG's parameters and a stream's state lie in their flat arrays.
+
+Matrices are stored by columns of `height` numbers: the p + n rows of z, padded to whole registers.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamplg.kernels.drivers import HELD
+from streamplg.kernels.guard import GUARD_SIZE
+from streamplg.kernels.jit import inline
+from streamplg.kernels.memory import WIDTH, Pointer, padded
+from streamplg.records import Array
+
+_HEADER = 8
+
+
+class Plant(NamedTuple):
+    n: int
+    p: int
+    l: int
+    height: int
+    robust: bool
+    remembers: bool  # whether a stream keeps the factor from before its last sample
+    step_mask: Pointer  # WIDTH zeros, then WIDTH ones
+    system: Pointer  # columns: F, G, bias
+    noise: Pointer  # columns of N
+    readout: Pointer  # rows of H, laid out like a column
+    noise_variance: Pointer  # of each observation
+    first_mean: Pointer
+    first_factor: Pointer
+    z: Pointer  # scratch from here on
+    errors: Pointer
+    rolled: Pointer
+    work: Pointer
+
+
+class Stream(NamedTuple):
+    calm: Pointer  # ticks for which the covariance has not moved
+    mean: Pointer
+    mean_before: Pointer
+    seen: Pointer  # the last y, NaN where it was missing or an outlier
+    std: Pointer  # of the next y
+    whitener: Pointer  # reciprocals of the gain's diagonal; 0 for a channel that told nothing
+    guard: Pointer
+    gain: Pointer  # p columns
+    factor: Pointer  # n columns, directly after the gain's
+    fingerprint: Pointer
+    factor_before: Pointer
+
+
+@inline
+def unpack(params: Pointer) -> Plant:
+    n, p, l, height = int(params[0]), int(params[1]), int(params[2]), int(params[3])
+    system = params + (_HEADER + 2 * WIDTH)
+    noise = system + (n + l + 1) * height
+    readout = noise + (p + n) * height
+    noise_variance = readout + p * height
+    first_mean = noise_variance + height
+    first_factor = first_mean + height
+    z = first_factor + n * height
+    return Plant(
+        n,
+        p,
+        l,
+        height,
+        params[4] != 0,
+        params[5] != 0,
+        params + _HEADER,
+        system,
+        noise,
+        readout,
+        noise_variance,
+        first_mean,
+        first_factor,
+        z,
+        z + height,
+        z + 2 * height,
+        z + 4 * height,
+    )
+
+
+@inline
+def stream(m: Plant, state: Pointer) -> Stream:
+    calm = state + (HELD + m.l)
+    mean = calm + 1
+    seen = mean + 2 * m.n
+    guard = seen + 3 * m.p
+    gain = guard + GUARD_SIZE * m.p
+    factor = gain + m.p * m.height
+    fingerprint = factor + m.n * m.height
+    return Stream(
+        calm,
+        mean,
+        mean + m.n,
+        seen,
+        seen + m.p,
+        seen + 2 * m.p,
+        guard,
+        gain,
+        factor,
+        fingerprint,
+        fingerprint + m.height,
+    )
+
+
+def pack(
+    system: Array, noise: Array, mean: Array, factor: Array, *, robust: bool, remembers: bool
+) -> tuple[Array, Array]:
+    """Return `params` for [F G bias], N and the first s and L, and a blank state for it."""
+    n = len(mean)
+    p, l, height = len(system) - n, system.shape[1] - n - 1, padded(len(system))
+
+    def columns(matrix: Array, first_row: int = 0) -> Array:
+        return np.pad(matrix.T, ((0, 0), (first_row, height - first_row - len(matrix)))).ravel()
+
+    params = np.concatenate(
+        [
+            [n, p, l, height, robust, remembers, 0, 0],
+            np.repeat([0.0, 1.0], WIDTH),
+            columns(system),
+            columns(noise),
+            columns(system[:p, :n].T, p),
+            columns(np.sum(noise[:p] ** 2, axis=1, keepdims=True)),
+            columns(mean[:, None]),
+            columns(factor, p),
+            np.zeros((4 + p + n) * height),
+        ]
+    )
+    vectors = HELD + l + 1 + 2 * n + (3 + GUARD_SIZE) * p
+    return params, np.zeros(vectors + (p + n + 1 + remembers * n) * height)
