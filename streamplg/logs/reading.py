@@ -1,36 +1,130 @@
 """From a log file to a record."""
 
-import tempfile
-from collections.abc import Sequence
+import os
+import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import duckdb
 import numpy as np
 
 from streamplg.errors import DataError
-from streamplg.records import Record
+from streamplg.logs.columns import Column, find
+from streamplg.logs.grid import hold, place_on_grid
+from streamplg.logs.numbers import read_numbers
+from streamplg.logs.table import Table, open_table
+from streamplg.logs.times import check_time_format, read_times
+from streamplg.records import Record, Signals
+
+CLOCK_NAME = re.compile(r"time|date|^(t|index|tick|sample|step)$", re.IGNORECASE)
 
 
 def read_log(
-    path: str | Path,
-    observations: Sequence[str],
-    actions: Sequence[str] = (),
-    time: str | None = None,
+    path: str | os.PathLike[str],
+    observations: Column | Sequence[Column],
+    actions: Column | Sequence[Column] | None = None,
+    time: Column | Sequence[Column] | None = None,
+    *,
+    dt: float | None = None,
+    missing: str | float | Sequence[str | float] | None = None,
+    decimal: str | None = None,
+    time_format: str | None = None,
+    encoding: str = "utf-8",
 ) -> Record:
-    """Read the named columns of a delimited text file, one row a tick."""
+    """Read a delimited text file or a Parquet file into a record.
+
+    A column is a name, in any letter case, or a position counted from 1. `time` is one column, or
+    a date and a time; with it, gaps become ticks at which `y` is NaN and the action holds.
+    Without it, each row is one tick.
+
+    Args:
+        dt: seconds between ticks, if `time` is absent or its steps are uneven.
+        missing: numbers or words that stand for no reading, such as -200.
+        decimal: "." or ",", where a value such as 1,234 leaves doubt.
+        time_format: a strptime pattern, or the unit of a numeric time: ns, us, ms, s, min, h, d.
+        encoding: that of a text file.
+
+    Raises:
+        DataError: the file cannot be read, or can be read in more than one way.
+    """
+    groups = [_listed(columns) for columns in (observations, actions, time)]
+    _check_options(groups, dt, decimal, time_format, encoding)
+    wanted = [name for group in groups for name in group if isinstance(name, str)]
     try:
-        with tempfile.TemporaryDirectory() as folder:
-            copy = Path(folder, "log.csv")
-            copy.write_text(Path(path).read_text("utf-8-sig"), "utf-8")
-            database = duckdb.connect(config={"autoinstall_known_extensions": False})
-            table = database.execute("FROM read_csv(?)", [str(copy)]).fetchnumpy()
-        y, u, t = (
-            np.array([np.ma.filled(table[name].astype(float), np.nan) for name in names]).T
-            for names in (observations, actions, [time] if time else [])
-        )
-    except KeyError as error:
-        raise DataError(f"{path} has no column {error}") from None
-    except (OSError, ValueError, duckdb.Error) as error:
+        with open_table(Path(path), wanted, decimal, encoding) as table:
+            return _read(table, groups, dt, _listed(missing), decimal, time_format)
+    except OSError as error:
+        raise DataError(f"{path}: {error.strerror}") from None
+    except (DataError, duckdb.Error) as error:
         raise DataError(f"{path}: {str(error).splitlines()[0]}") from None
-    dt = float(np.median(np.diff(t[:, 0]))) if time else None
-    return Record(y, u if actions else None, dt, observations=observations, actions=actions)
+
+
+def _listed(given: Any) -> list[Any]:
+    if isinstance(given, Iterable) and not isinstance(given, str):
+        return list(given)
+    return [] if given is None else [given]
+
+
+def _check_options(
+    groups: list[list[Column]],
+    dt: float | None,
+    decimal: str | None,
+    time_format: str | None,
+    encoding: str,
+) -> None:
+    if not groups[0]:
+        raise DataError("name at least one column in observations")
+    if len(groups[2]) > 2:
+        raise DataError("time takes one column, or a date column and a time column")
+    if decimal not in (None, ".", ","):
+        raise DataError(f"decimal must be '.' or ',', not {decimal!r}")
+    Signals.of(1, 0, dt)
+    check_time_format(time_format)
+    try:
+        b" ".decode(encoding, "replace")
+    except LookupError:
+        raise DataError(f"no encoding is called {encoding!r}") from None
+
+
+def _read(
+    table: Table,
+    groups: list[list[Column]],
+    dt: float | None,
+    missing: list[str | float],
+    decimal: str | None,
+    time_format: str | None,
+) -> Record:
+    y, u, time = ([find(column, table.names) for column in group] for group in groups)
+    signals, clock = [index for index, _ in y + u], [index for index, _ in time]
+    for position, (index, name) in enumerate(y + u):
+        if index in signals[:position]:
+            raise DataError(f"column {name!r} is chosen twice")
+    table.load(sorted({*signals, *clock}))
+    empty = table.empty
+    if empty.all():
+        raise DataError("no rows")
+    values = np.column_stack([read_numbers(table, index, decimal, missing) for index in signals])
+    for (_, name), column in zip(y + u, values.T, strict=True):
+        if np.isnan(column).all():
+            raise DataError(f"column {name!r} has no values")
+    rows = np.flatnonzero(~empty)
+    if clock:
+        times = read_times(table, clock, time_format, decimal)
+        values, dt = place_on_grid(
+            times[rows], values[rows], dt, lambda row, why: table.fault(rows[row], clock, why)
+        )
+    elif any(map(CLOCK_NAME.search, table.names)):  # a real tick would have its time
+        values = values[rows]
+    elif empty.any() and len(table.names) > 1 and "" not in missing:
+        raise DataError(
+            f"{table.place(int(empty.argmax()))} has only empty cells; if it is a tick with no "
+            "readings, list '' in missing, or else remove it or set time"
+        )
+    return Record(
+        values[:, : len(y)],
+        hold(values[:, len(y) :]),
+        dt,
+        observations=[name for _, name in y],
+        actions=[name for _, name in u],
+    )
