@@ -127,7 +127,7 @@ def _try_separator(
     score = (
         sum(bool(matches(name, names)) for name in wanted),
         sum(sum(map(str.isdigit, cell)) for cell in cells if is_value(cell)),
-        header is not None,
+        header is not None and separator != " ",  # split at spaces, any title looks like a header
     )
     commas = any(map(has_decimal_comma, cells))
     return score, Layout(separator, names, units, head[start].line, commas)

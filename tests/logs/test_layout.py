@@ -79,6 +79,7 @@ def test_an_ordinary_file_equals_the_clean_one(read, content, time):
         (BODY, "2"),
         ("My run\n" + BODY, "2"),
         (each_line(BODY.replace(",", "\t  "), "  ", "\t"), "2"),
+        ("Source: rig two\n" + BODY.replace(",", "\t"), "2"),
         ("Time,T,T\n" + BODY, "2"),
         (",0,1\n" + BODY, "0"),
     ],
