@@ -1,26 +1,29 @@
 """Where a PSIM keeps its numbers.
 
-With Δy[t] = y[t] − y[t−1], Δu likewise, and k the horizon:
+With z = (y, u), Δz[t] = z[t] − z[t−1], and k steps in the predictive state m:
 
-    m[t] = the expected Δy[t+1] … Δy[t+k] if the action is held      the predictive state
-    x[t] = y[t], u[t], (Δy, Δu)[t] … (Δy, Δu)[t−lags+1], the first `fed` steps of m[t−1]
-    m[t] = b + F x[t]
-    a forecast of Δy = m[t] + G (Δu[t+1] … Δu[t+k]), where G is strictly causal
-    a window = x[t], (Δy, Δu)[t+1] … (Δy, Δu)[t+k]                   known at t + k
+    m[t] = b + F x[t]       the expected Δy[t+1] … Δy[t+k] if the action is held
+    x[t] = z[t], the first `fed` steps of m[t−1], Δz[t−lags+1] … Δz[t]
+    m[t] + G (Δu[t+1] … Δu[t+k])        the forecast for a plan; G is strictly causal
+    x[t], Δz[t+1] … Δz[t+k]             a window, which is complete at t + k
 
 The weights are the columns of F, then those of G, then b, each padded to whole registers.
 """
 
+from itertools import accumulate
 from typing import NamedTuple
+
+import numpy as np
 
 from streamplg.kernels.drivers import HELD
 from streamplg.kernels.guard import GUARD_SIZE
 from streamplg.kernels.jit import inline
 from streamplg.kernels.memory import Pointer, padded
+from streamplg.records import Array
 
 
 class Layout(NamedTuple):
-    """Sizes, and then the offsets of blocks in a stream's state. `params` begins with these."""
+    """Sizes, and the offsets of the blocks in a stream's state."""
 
     p: int
     l: int
@@ -30,74 +33,78 @@ class Layout(NamedTuple):
     robust: int
     learn: int
     features: int  # the length of x
-    inputs: int  # of x and the planned actions
+    inputs: int  # of x and a plan
     outputs: int  # of m, padded
     window: int
+    stride: int  # of a vector in scratch space
     # The trajectory, which `restart` clears.
     clock: int  # its ticks so far
     state: int  # m[t]
-    history: int  # a ring of k + 1 rows: x, and then 1 for each channel that was measured
-    silence: int  # each channel's ticks since its last value, plus 1; 0 before its first
-    reading: int  # each channel's last value, believed or not
+    states: int  # the part that is fed back of m[t−k−1] … m[t−1]
+    levels: int  # z[t−k−lags] … z[t], with the gaps filled in
+    readings: int  # y at the same ticks, as it came
+    silences: int  # 1 + each channel's ticks since it was last believed; 0 before that
     guards: int
-    # What is learned, which a model file stores.
+    # What is learned, and a model file stores.
     counts: int
     weights: int
     variances: int  # of the error, for each step ahead and channel
-    samples: int  # how many errors each of those has seen
-    extremes: int  # each channel's lowest and highest value, and finest and largest change
+    samples: int  # how many errors are behind each of those
+    extremes: int
     mean: int  # of the windows
     drift: int
-    moments: int
+    moments: int  # the lower triangle of the windows' covariance, each row padded
     end: int
+    scratch: Pointer = None
 
 
-# In `counts`.
-WINDOWS, MEMORY, DUE = range(3)
-# In a channel's `extremes`.
-LOWEST, HIGHEST, FINEST, LARGEST_CHANGE = range(4)
-EXTREMES = 4
+# In `counts`: windows seen, how many of them are remembered, windows until the next solution, and
+# the extra ridge that keeps the state's feedback stable.
+WINDOWS, MEMORY, DUE, DAMPING, COUNTS = range(5)
+# In a channel's `extremes`: its range, and its smallest change.
+LOWEST, HIGHEST, FINEST, EXTREMES = range(4)
 
-FIELDS = len(Layout._fields)
-KNOBS = 16
+_SIZES = len(Layout._fields) - 1
+_SCRATCH_VECTORS = 8  # beside one square matrix
 
 
 def lay_out(p: int, l: int, k: int, lags: int, fed: int, robust: bool, learn: bool) -> Layout:
-    features = (1 + lags) * (p + l) + fed * p
-    inputs, outputs, window = features + k * l, padded(k * p), features + k * (p + l)
-    blocks = (
-        *(1, outputs, (k + 1) * (features + p), p, p, GUARD_SIZE * p),
-        *(3, (inputs + 1) * outputs, k * p, k * p, EXTREMES * p, padded(window)),
-        *(2 * p * padded(features + 1), sum(padded(row + 1) for row in range(window))),
-    )
-    offsets = [HELD + l]
-    for size in blocks:
-        offsets.append(offsets[-1] + size)
-    return Layout(p, l, k, lags, fed, robust, learn, features, inputs, outputs, window, *offsets)
+    width, ticks = p + l, k + lags + 1
+    features = (1 + lags) * width + fed * p
+    inputs, outputs, window = features + k * l, padded(k * p), features + k * width
+    sizes = p, l, k, lags, fed, robust, learn, features, inputs, outputs, window, padded(window + 1)
+    blocks = {
+        "clock": 1,
+        "state": outputs,
+        "states": (k + 1) * fed * p,
+        "levels": ticks * width,
+        "readings": ticks * p,
+        "silences": p,
+        "guards": GUARD_SIZE * p,
+        "counts": COUNTS,
+        "weights": (inputs + 1) * outputs,
+        "variances": k * p,
+        "samples": k * p,
+        "extremes": EXTREMES * p,
+        "mean": padded(window),
+        "drift": 2 * p * padded(features + 1),
+        "moments": sum(padded(row + 1) for row in range(window)),
+    }
+    offsets = accumulate(blocks.values(), initial=HELD + l)
+    return Layout(*sizes, **dict(zip([*blocks, "end"], offsets, strict=True)))
 
 
-def scratch_size(m: Layout) -> int:
-    return (m.window + 8) * padded(m.window + 1)
-
-
-class Machine(NamedTuple):
-    p: int
-    l: int
-    sizes: Pointer
-    scratch: Pointer
+def pack(m: Layout) -> Array:
+    """Return the `params` that `unpack` reads."""
+    return np.concatenate([m[:_SIZES], np.zeros((m.window + _SCRATCH_VECTORS) * m.stride)])
 
 
 @inline
-def unpack(params: Pointer) -> Machine:
-    return Machine(int(params[0]), int(params[1]), params, params + FIELDS + KNOBS)
-
-
-@inline
-def layout_of(machine: Machine) -> Layout:
-    s = machine.sizes
+def unpack(s: Pointer) -> Layout:
     return Layout(
         int(s[0]), int(s[1]), int(s[2]), int(s[3]), int(s[4]), int(s[5]), int(s[6]),
         int(s[7]), int(s[8]), int(s[9]), int(s[10]), int(s[11]), int(s[12]), int(s[13]),
         int(s[14]), int(s[15]), int(s[16]), int(s[17]), int(s[18]), int(s[19]), int(s[20]),
-        int(s[21]), int(s[22]), int(s[23]), int(s[24]), int(s[25]),
+        int(s[21]), int(s[22]), int(s[23]), int(s[24]), int(s[25]), int(s[26]), int(s[27]),
+        s + _SIZES,
     )  # fmt: skip

@@ -1,169 +1,76 @@
 """The second-order learner: follow the regularised leader.
 
-It keeps the mean and covariance of the windows, and every few ticks factors the covariance, plus
-a ridge, as L D L'. A window is in time order, so row i of L regresses entry i on all that came
-before it, and this one factor serves every step ahead. A forecast sets the innovations of future
-observations to zero. With v the inputs (x and the planned actions), that leaves
-
-    [F G] = L[y, v] L[v, v]⁻¹
-
-Each action is thus judged given the observations before it, so feedback does not bias G.
+It keeps the mean and covariance of the windows, and solves for the weights every few ticks. It
+forgets in two ways. Early states came from poor weights, so window t counts in proportion to t.
+And while the errors are correlated with a feature, the plant has changed, and each solution halves
+the memory. A quiet or merely noisy stream shows no such correlation, so nothing winds up.
 """
 
-from streamplg.kernels.jit import inline, routine
-from streamplg.kernels.memory import WIDTH, Pointer, fill, lanes, padded
-from streamplg.kernels.psim.layout import DUE, MEMORY, WINDOWS, Layout
-from streamplg.kernels.psim.vectors import blend, dot
+from streamplg.kernels.jit import routine
+from streamplg.kernels.memory import WIDTH, Pointer, lanes, padded
+from streamplg.kernels.psim.layout import DAMPING, DUE, MEMORY, WINDOWS, Layout
+from streamplg.kernels.psim.solver import choose_ridge, factorise, is_stable, substitute
+from streamplg.kernels.psim.vectors import blend
+
+_YOUTH = 300  # the first windows count alike, as there are too few to spare any
+_PERIOD = 32  # windows between solutions, unless the errors are large
+_DRIFT_KEEP = 1.0 - 1.0 / 500  # the test for a change looks back about 500 ticks
+_DRIFT_LIMIT = 5.0  # standard deviations
+_LEAST_MEMORY = 15  # windows for each feature
+_MOST_DAMPING = 1e20
 
 
-@inline
-def learn(
-    m: Layout, state: Pointer, window: Pointer, errors: Pointer, scratch: Pointer, K: Pointer
-) -> None:
-    """Take one window, which is overwritten, and the one-step errors that the weights made on it."""
-    counts, mean = state + m.counts, state + m.mean
+@routine
+def absorb(m: Layout, state: Pointer, window: Pointer, errors: Pointer) -> bool:
+    """Take a window, which is overwritten, and its one-step errors in standard deviations.
+
+    Return whether `refit` is due.
+    """
+    counts, mean, row = state + m.counts, state + m.mean, state + m.moments
     counts[WINDOWS] += 1.0
-    counts[MEMORY] += 1.0 if counts[WINDOWS] <= K[0] else K[1]
+    counts[MEMORY] += 1.0 if counts[WINDOWS] <= _YOUTH else 0.5
     rate = 1.0 / counts[MEMORY]
     blend(window, 1.0, mean, -1.0, m.window)
     blend(mean, 1.0, window, rate, m.window)
-    row = state + m.moments
     for i in range(m.window):
         blend(row, 1.0 - rate, window, (1.0 - rate) * rate * window[i], i + 1)
         row += padded(i + 1)
-    _track_drift(m, state, window, errors, K)
-    counts[DUE] -= 1.0
-    if counts[DUE] <= 0.0:
-        period = min(1.0 + counts[WINDOWS] // 16, max(K[2], m.window // 4))
-        counts[DUE] = period
-        if counts[MEMORY] > K[3] * m.features and _has_drifted(m, state, K):
-            counts[MEMORY] = max(K[3] * m.features, counts[MEMORY] * K[4])
-        _refit(m, state, scratch, K)
 
-
-@inline
-def _track_drift(m: Layout, state: Pointer, window: Pointer, errors: Pointer, K: Pointer) -> None:
-    """Sum the recent gradients, and their squares. Right weights leave the sums near zero."""
-    size = padded(m.features + 1)
+    # Sum the recent gradients and their squares. Right weights leave the sums near zero.
+    size, surprise = padded(m.features + 1), 0.0
     window[m.features] = 1.0
-    keep = 1.0 - 1.0 / K[5]
     for i in range(m.p):
-        sums = lanes(state + (m.drift + 2 * i * size), WIDTH)
-        squares = sums + size // WIDTH
-        for j in range(size // WIDTH):
-            gradient = lanes(window, WIDTH)[j] * errors[i]
-            sums[j] = keep * sums[j] + gradient
-            squares[j] = keep * keep * squares[j] + gradient * gradient
+        surprise += errors[i] * errors[i] / m.p
+        for j in range(0, size, WIDTH):
+            sums = lanes(state + (m.drift + 2 * i * size + j), WIDTH)
+            squares = sums + size // WIDTH
+            gradient = lanes(window + j, WIDTH)[0] * errors[i]
+            sums[0] = _DRIFT_KEEP * sums[0] + gradient
+            squares[0] = _DRIFT_KEEP * _DRIFT_KEEP * squares[0] + gradient * gradient
+    counts[DUE] -= max(1.0, 0.5 * surprise)
+    return bool(counts[DUE] <= 0.0)
 
 
-@inline
-def _has_drifted(m: Layout, state: Pointer, K: Pointer) -> bool:
-    size = padded(m.features + 1)
+@routine
+def refit(m: Layout, state: Pointer) -> None:
+    """Forget if the plant has changed, and solve for weights whose state is stable."""
+    counts, size = state + m.counts, padded(m.features + 1)
+    # A period in proportion to the window spreads the cubic cost of a solution.
+    counts[DUE] = min(1.0 + counts[WINDOWS] / 16, max(_PERIOD, m.window / 4))
     drifted = False
     for i in range(m.p):
         sums = state + (m.drift + 2 * i * size)
         for j in range(m.features + 1):
-            drifted |= sums[j] * sums[j] > K[6] * sums[size + j]
-    return drifted
+            drifted |= sums[j] * sums[j] > _DRIFT_LIMIT * _DRIFT_LIMIT * sums[size + j]
+    if drifted:
+        counts[MEMORY] = min(counts[MEMORY], max(_LEAST_MEMORY * m.features, counts[MEMORY] / 2))
 
-
-@inline
-def _refit(m: Layout, state: Pointer, scratch: Pointer, K: Pointer) -> None:
-    stride = padded(m.window)
-    ridge, pivots, work, factor = (
-        scratch,
-        scratch + stride,
-        scratch + 2 * stride,
-        scratch + 3 * stride,
-    )
-    _choose_ridge(m, state, ridge, K)
-    _factor(state + m.moments, ridge, m.window, factor, pivots, work)
-    _solve(m, factor, state + m.mean, state + m.weights)
-
-
-@inline
-def variance(m: Layout, state: Pointer, i: int) -> float:
-    """Return the variance of a window's entry i."""
-    groups, rest = i // WIDTH, i % WIDTH
-    start = WIDTH * (groups + 1) * (WIDTH * groups // 2 + rest)
-    return float(state[m.moments + start + i])
-
-
-@routine
-def _choose_ridge(m: Layout, state: Pointer, ridge: Pointer, K: Pointer) -> None:
-    width = m.p + m.l
-    unexplained, moving = 0.0, 0
-    for i in range(m.p):
-        change = variance(m, state, m.features + i)
-        if change > 0.0:
-            unexplained += min(state[m.variances + i] / change, 1.0)
-            moving += 1
-    noise = unexplained / moving if moving else 1.0
-    strength = noise ** K[7] * m.features ** K[12] / state[m.counts + MEMORY]
-    fed = (1 + m.lags) * width
-    for i in range(m.window):
-        if i < width:
-            scale = K[8] * variance(m, state, i)
-        elif fed <= i < m.features:
-            channel = (i - fed) % m.p
-            scale = K[9] * max(variance(m, state, i), variance(m, state, m.features + channel))
-        else:
-            channel = (i if i < fed else i - m.features) % width
-            scale = max(
-                variance(m, state, i),
-                variance(m, state, width + channel),
-                variance(m, state, m.window - width + channel),
-            )
-            scale *= K[10] * (i // width) ** K[13] if i < fed else K[11]
-        ridge[i] = strength * scale + 1e-11 * variance(m, state, i)
-
-
-@routine
-def _factor(
-    moments: Pointer, ridge: Pointer, size: int, factor: Pointer, pivots: Pointer, work: Pointer
-) -> None:
-    """Write L below the diagonal of `factor`, zeros elsewhere, and 1 / D to `pivots`."""
-    stride = padded(size)
-    fill(factor, size * stride, 0.0)
-    fill(work, stride, 0.0)
-    for j in range(size):
-        row = factor + j * stride
-        for i in range(j):
-            work[i] = row[i] * pivots[i]
-        pivot = moments[j] + ridge[j] - dot(row, work, j)
-        pivots[j] = pivot if pivot > 1e-290 else 0.0
-        inverse = 1.0 / pivot if pivot > 1e-290 else 0.0
-        moments += padded(j + 1)
-        below = moments
-        for i in range(j + 1, size):
-            row = factor + i * stride
-            row[j] = (below[j] - dot(row, work, j)) * inverse
-            below += padded(i + 1)
-
-
-@inline
-def _entry(m: Layout, column: int) -> int:
-    """Return where in a window the input of a column of weights is."""
-    if column < m.features:
-        return column
-    return column + ((column - m.features) // m.l + 1) * m.p
-
-
-@routine
-def _solve(m: Layout, factor: Pointer, mean: Pointer, weights: Pointer) -> None:
-    """Write [F G] by back substitution, and b."""
-    stride, width = padded(m.window), m.p + m.l
-    offset = weights + m.inputs * m.outputs
-    for h in range(m.k):
-        for i in range(m.p):
-            entry = m.features + h * width + i
-            offset[h * m.p + i] = mean[entry]
-            for j in range(m.features):
-                weights[j * m.outputs + h * m.p + i] = factor[entry * stride + j]
-            for j in range(m.features, m.inputs):
-                weights[j * m.outputs + h * m.p + i] = factor[entry * stride + _entry(m, j)]
-    for j in range(m.inputs - 1, -1, -1):
-        column, row = weights + j * m.outputs, factor + _entry(m, j) * stride
-        blend(offset, 1.0, column, -mean[_entry(m, j)], m.outputs)
-        for i in range(j):
-            blend(weights + i * m.outputs, 1.0, column, -row[_entry(m, i)], m.outputs)
+    ridge, lower = m.scratch, m.scratch + m.stride
+    counts[DAMPING] = 0.9 * counts[DAMPING] if counts[DAMPING] > 0.01 else 0.0
+    while True:
+        choose_ridge(m, state, ridge)
+        factorise(state + m.moments, ridge, m.window, m.stride, lower)
+        substitute(m, lower, state + m.mean, state + m.weights)
+        if is_stable(m, state, lower) or not counts[DAMPING] < _MOST_DAMPING:
+            return
+        counts[DAMPING] = 10.0 * counts[DAMPING] + 9.0
