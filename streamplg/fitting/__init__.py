@@ -1,0 +1,6 @@
+"""From measured data to a model, and how well a model forecasts."""
+
+from streamplg.fitting.default import evaluate_fit, fit
+from streamplg.fitting.evaluation import Evaluation, evaluate
+
+__all__ = ["Evaluation", "evaluate", "evaluate_fit", "fit"]

@@ -1,0 +1,82 @@
+"""The long ARX model on which the subspace method is built.
+
+    y[t] = constant + Σ coefficients[k] z[t-1-k] + e[t]         z = [y; u]
+
+e[t] is uncorrelated with everything before it, even under feedback, so least squares is consistent.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import cho_solve, solve_triangular
+
+from streamplg.fitting.moments import Moments
+from streamplg.records import Array
+
+FLOOR = 1e-13  # variance added to each standardised value, just above the moments' rounding
+_SHRINKAGE = 10.0  # the prior on a coefficient at lag k has variance 1 / (_SHRINKAGE k²)
+
+
+class Autoregression(NamedTuple):
+    coefficients: Array  # (p, lags × channels), newest first
+    constant: Array
+    noise: Array  # the covariance of e
+    past: Array  # the lower Cholesky factor of the past's covariance
+
+
+def floored_covariance(moments: Moments) -> Array:
+    covariance = moments.covariance
+    return covariance + FLOOR * len(covariance) ** 0.5 * np.eye(len(covariance))
+
+
+def autoregression(moments: Moments, p: int) -> Autoregression:
+    """Fit every lag in `moments`, shrinking the distant ones where the data say little."""
+    covariance, m = floored_covariance(moments), moments.sums.shape[1]
+    past, explained = _project(covariance, m)
+    noise = covariance[:p, :p] - explained[:, :p].T @ explained[:, :p]
+    level = np.exp(np.mean(np.log(np.diag(noise))))
+    lag = np.repeat(np.arange(1, len(moments.sums)), m)
+    penalty = np.diag(_SHRINKAGE * level / moments.rows * lag**2)
+    factor = np.linalg.cholesky(covariance[m:, m:] + penalty)
+    coefficients = cho_solve((factor, True), covariance[m:, :p], check_finite=False).T
+    constant = moments.mean[:p] - coefficients @ moments.mean[m:]
+    return Autoregression(coefficients, constant, noise * _optimism(moments.rows, len(past)), past)
+
+
+def akaike_window(moments: Moments, p: int) -> int:
+    """Return the number of lags with the least final prediction error."""
+    covariance, m = floored_covariance(moments), moments.sums.shape[1]
+    by_lag = _project(covariance, m)[1][:, :p].reshape(-1, m, p)
+    noises = covariance[:p, :p] - np.cumsum(by_lag.transpose(0, 2, 1) @ by_lag, axis=0)
+    sizes = m * np.arange(1, len(noises) + 1)
+    errors = np.linalg.slogdet(noises)[1] / p + np.log(2 * _optimism(moments.rows, sizes) - 1)
+    return int(np.argmin(errors)) + 1
+
+
+def feedback(moments: Moments, p: int) -> Array:
+    """Return, for each action, the share of its surprise that the observations account for.
+
+    The surprise is what the actions' own past does not predict. The share is near 0 in open loop,
+    and 1 under a controller with no excitation.
+    """
+    covariance, m = floored_covariance(moments), moments.sums.shape[1]
+    index = np.arange(len(covariance)).reshape(-1, m)
+    now, own_past, observed = index[0, p:], index[1:, p:].ravel(), index[:, :p].ravel()
+    order = np.concatenate([own_past, observed, now])
+    squares = np.linalg.cholesky(covariance[np.ix_(order, order)])[-len(now) :] ** 2
+    surprise, rest = (
+        squares[:, known:].sum(axis=1) * _optimism(moments.rows, known)
+        for known in (len(own_past), len(order) - len(now))
+    )
+    return np.asarray(1 - rest / surprise)
+
+
+def _project(covariance: Array, m: int) -> tuple[Array, Array]:
+    """Return the past's factor, and the covariance of the whitened past with the present."""
+    past = np.linalg.cholesky(covariance[m:, m:])
+    return past, solve_triangular(past, covariance[m:, :m], lower=True, check_finite=False)
+
+
+def _optimism(rows: int, regressors: int | Array) -> Array:
+    """Return how much larger the noise's variance is than the residual's."""
+    return np.asarray(rows / np.maximum(rows - regressors - 1, 0.5))

@@ -1,0 +1,123 @@
+"""Records, checked and joined into one standardised series."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamplg.errors import DataError, FitError
+from streamplg.fitting.moments import Moments, window_moments
+from streamplg.records import Array, Record, Signals
+
+_ROUNDING = 1e-13  # a channel that moves by less than this part of its size is constant
+_LONG_GAP = 20  # ticks with no observation, beyond which the data are cut instead of filled in
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """z = ([moving channels of y; u] - mean) / scale, for all records end to end."""
+
+    z: Array  # NaN where y is missing
+    age: NDArray[np.intp]  # ticks since the start of this unbroken stretch
+    moving: NDArray[np.bool_]  # which channels of y are in z
+    mean: Array  # of every channel of [y; u]
+    scale: Array
+    signals: Signals
+
+    @property
+    def p(self) -> int:
+        return int(self.moving.sum())
+
+    def moments(self, z: Array, lags: int, ticks: slice = slice(0, None)) -> Moments:
+        """Return the moments of z, with its gaps filled, for the windows that end in `ticks`."""
+        first = max(ticks.start - lags, 0)
+        used = self.age[first : ticks.stop] >= lags
+        used[: ticks.start - first] = False
+        return window_moments(z[first : ticks.stop], used, lags)
+
+
+def as_records(records: Record | Sequence[Record]) -> list[Record]:
+    found = list(records) if isinstance(records, Sequence) else [records]
+    if not found or not all(isinstance(record, Record) for record in found):
+        raise DataError("give a Record, such as Record(y, u), or a list of at least one")
+    return found
+
+
+def carried_forward(values: Array, before: Array) -> Array:
+    """Replace each NaN by the last value in its column; `before` precedes the first row."""
+    missing = np.isnan(values)
+    if not missing.any():
+        return values
+    source = np.where(missing, 0, np.arange(1, len(values) + 1)[:, None])
+    return np.take_along_axis(np.vstack([before, values]), np.maximum.accumulate(source), axis=0)
+
+
+def dataset(records: list[Record]) -> Dataset:
+    signals = _common_signals(records)
+    p, names = len(signals.observations), signals.observations + signals.actions
+    unknown = np.full(len(signals.actions), np.nan)
+    # One row a channel, since numpy reduces a narrow array slowly along its long axis.
+    columns = np.concatenate(
+        [np.vstack([record.y.T, carried_forward(record.u, unknown).T]) for record in records], 1
+    ).copy(order="C")
+    missing = np.isnan(columns)
+    for name, empty in zip(names, missing.all(axis=1), strict=True):
+        if empty:
+            raise FitError(f"{name} has no values")
+
+    kept, age = _stretches(missing, p, [len(record) for record in records])
+    columns = columns if kept.all() else columns.compress(kept, axis=1)
+    if np.sum(~np.isnan(columns), axis=1).min() < 2:
+        raise FitError("too few ticks have an observation and a known action")
+    low, high = np.nanmin(columns, axis=1), np.nanmax(columns, axis=1)
+    moving = high - low > _ROUNDING * np.maximum(-low, high)
+    for name, moves, value in zip(signals.actions, moving[p:], low[p:], strict=True):
+        if not moves:
+            raise FitError(
+                f"the action {name} is {value:g} throughout, so its effect cannot be known; "
+                "leave it out, or use a log in which it changes"
+            )
+    if not moving[:p].any():
+        raise FitError(f"{', '.join(signals.observations)} never changes: there is nothing to fit")
+
+    mean, span = np.nanmean(columns, axis=1), (high - low)[moving, None]
+    z = (columns[moving] - mean[moving, None]) / span  # so that tiny units do not underflow
+    spread = np.sqrt(np.nanmean(z**2, axis=1, keepdims=True))
+    scale = np.where(mean == 0, 1.0, np.abs(mean))
+    scale[moving] = (span * spread).ravel()
+    return Dataset(np.ascontiguousarray((z / spread).T), age, moving[:p], mean, scale, signals)
+
+
+def _common_signals(records: list[Record]) -> Signals:
+    first = records[0].signals
+    for number, record in enumerate(records, 1):
+        signals = record.signals
+        if (signals.observations, signals.actions) != (first.observations, first.actions):
+            raise DataError(
+                f"record {number} has the columns {signals.observations} and {signals.actions}, "
+                f"but the first has {first.observations} and {first.actions}"
+            )
+    dts = [record.dt for record in records if record.dt]
+    if dts and max(dts) > 1.05 * min(dts):
+        raise DataError(f"the records' ticks differ, from {min(dts):g} s to {max(dts):g} s apart")
+    return Signals(first.observations, first.actions, float(np.median(dts)) if dts else None)
+
+
+def _stretches(
+    missing: NDArray[np.bool_], p: int, lengths: list[int]
+) -> tuple[NDArray[np.bool_], NDArray[np.intp]]:
+    """Return which ticks to keep, and the age of each kept tick in its stretch."""
+    ticks = np.arange(missing.shape[1])
+    observed = np.flatnonzero(~missing[:p].all(axis=0))
+    silence = np.diff(observed, prepend=-1, append=len(ticks))
+    # A sensor that always reports seldom has no long gaps, only its usual ones.
+    long = silence > _LONG_GAP + np.median(silence)
+    long[[0, -1]] = True
+    kept = ~np.repeat(long, silence)[:-1]
+    kept[observed] = True
+    kept &= ~missing[p:].any(axis=0)  # before its first report, an action is unknown
+    begins = np.diff(kept, prepend=False) & kept
+    starts = np.cumsum(lengths)
+    begins[starts[starts < len(ticks)]] = True
+    return kept, (ticks - np.maximum.accumulate(np.where(begins, ticks, 0)))[kept]

@@ -1,0 +1,69 @@
+"""The choice of order and past window, by forecasts of ticks that a candidate was not fitted on."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from streamplg.fitting.dataset import Dataset
+from streamplg.fitting.moments import Moments
+from streamplg.fitting.subspace import Innovations, Subspace
+from streamplg.fitting.trial import Trial
+from streamplg.fitting.wander import high_pass, with_wander
+from streamplg.records import Array
+
+_FOLDS = 4
+_ORDERS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 20, 24, 32, 48, 64, 96, 128)
+_PATIENCE = 4  # orders in a row that may fail to improve
+_STATE_COST = 0.002  # the share of one channel's squared error that a state must remove
+
+
+class _Candidate(NamedTuple):
+    loss: float
+    order: int
+    wanders: bool
+    moments: Moments
+
+
+def select(data: Dataset, z: Array, windows: list[int], horizon: int) -> Innovations:
+    """Return the best candidate, fitted on all of z."""
+    best = min(_candidates(data, z, windows, horizon), key=lambda candidate: candidate.loss)
+    return _system(Subspace(best.moments, data.p), best.order, best.wanders)
+
+
+def _system(space: Subspace, order: int, wanders: bool) -> Innovations:
+    return with_wander(space.system(order)) if wanders else space.system(order)
+
+
+def _candidates(data: Dataset, z: Array, windows: list[int], horizon: int) -> Iterator[_Candidate]:
+    bounds = np.linspace(0, len(z), _FOLDS + 1).astype(int).tolist()
+    folds, p = [slice(*pair) for pair in pairwise(bounds)], data.p
+    trials = [Trial(data, z, fold, horizon) for fold in folds]
+    naive = np.sum([trial.naive for trial in trials], axis=0)
+    for wanders in (False, True):
+        series = high_pass(z, data.age) if wanders else z
+        for lags in windows:
+            parts = [data.moments(series, lags, fold) for fold in folds]
+            whole = Moments(*map(sum, zip(*parts, strict=True)))
+            spaces = [Subspace(whole.without(part), p) for part in parts]
+            least, failures = np.inf, 0
+            for order in sorted({min(n, lags * p) for n in _ORDERS if n >= p / 4}):
+                errors = [
+                    trial.errors(_system(space, order, wanders))
+                    for trial, space in zip(trials, spaces, strict=True)
+                ]
+                loss = _loss(np.sum(errors, axis=0), naive) + _STATE_COST * (order / p + wanders)
+                yield _Candidate(loss, order, wanders, whole)
+                least, failures = (loss, 0) if loss < least else (least, failures + 1)
+                if failures == _PATIENCE:
+                    break
+
+
+def _loss(errors: Array, naive: Array) -> float:
+    """Return the log error over all steps ahead, with some weight on the first alone."""
+    first, whole = (
+        np.log(np.mean((errors[steps].sum(0) + 1e-12) / (naive[steps].sum(0) + 1e-12)))
+        for steps in (slice(1), slice(None))
+    )
+    return float(0.2 * first + 0.8 * whole)

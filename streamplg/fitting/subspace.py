@@ -1,0 +1,93 @@
+"""Predictor-based subspace identification.
+
+The long ARX model, rolled forward, maps the past to forecasts of the next observations: a
+predictive state. Its leading singular directions are the model's state x, and regression gives
+
+    x[t+1] = A x[t] + B u[t] + K e[t] + drift
+    y[t] = H x[t] + level + e[t]
+
+No step regresses on a later action, which under feedback would reveal later noise.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import schur, solve_triangular
+
+from streamplg.fitting.autoregression import autoregression, floored_covariance
+from streamplg.fitting.moments import Moments
+from streamplg.records import Array
+
+HORIZON = 10  # the state serves forecasts at least this far ahead
+SLOWEST = 1 - 1e-6  # the largest pole of a stable model
+
+
+class Innovations(NamedTuple):
+    """The equations above, for standardised data. Each state's variance is about 1."""
+
+    A: Array
+    B: Array
+    H: Array
+    K: Array
+    R: Array  # the covariance of e
+    drift: Array
+    level: Array
+
+    def stabilised(self) -> "Innovations":
+        """Move each pole beyond `SLOWEST` in to it. A stable system is returned itself."""
+        if np.abs(np.linalg.eigvals(self.A)).max() <= SLOWEST:
+            return self
+        form, basis = schur(self.A)
+        starts = np.flatnonzero(np.diag(form, -1) == 0) + 1
+        for states in np.split(np.arange(len(form)), starts):
+            block = np.ix_(states, states)
+            radius = np.abs(np.linalg.det(form[block])) ** (1 / len(states))
+            form[block] *= SLOWEST / max(radius, SLOWEST)
+        return self._replace(A=basis @ form @ basis.T)
+
+
+class Subspace:
+    """The states that one past window offers, the most useful first."""
+
+    def __init__(self, moments: Moments, p: int) -> None:
+        arx = autoregression(moments, p)
+        self._moments, self._p, self._covariance = moments, p, floored_covariance(moments)
+        # In units of each channel's noise, so that a well-measured channel gets its states.
+        forecasts = _rolled_forward(arx.coefficients, len(moments.sums) - 1)
+        forecasts /= np.sqrt(np.diag(arx.noise))[:, None]
+        whitened = forecasts.reshape(-1, len(arx.past)) @ arx.past
+        directions = np.linalg.svd(whitened.T, full_matrices=False)[0]
+        self._states = solve_triangular(arx.past.T, directions, check_finite=False).T
+
+    def system(self, order: int) -> Innovations:
+        """Return the model on the first `order` states."""
+        p, m = self._p, self._moments.sums.shape[1]
+        covariance, mean = self._covariance, self._moments.mean
+        # Each variable is a matrix that maps the window to it.
+        x, x_next = np.zeros((2, order, len(mean)))
+        x[:, m:] = x_next[:, :-m] = self._states[:order]
+        y, u = np.split(np.eye(m, len(mean)), [p])
+        H = y @ covariance @ x.T  # x is white
+        e = y - H @ x
+        causes = np.vstack([x, u, e])
+        cross = causes @ covariance
+        gains = np.linalg.solve(cross @ causes.T, cross @ x_next.T).T
+        A, B, K = np.split(gains, [order, order + m - p], axis=1)
+        R = cross[-p:] @ e.T
+        rows = self._moments.rows
+        R = (R + R.T) / 2 * rows / max(rows - order, 1)
+        # The state is measured from its mean.
+        drift = (x_next - x - B @ u) @ mean
+        return Innovations(A, B, H, K, R, drift, y @ mean)
+
+
+def _rolled_forward(coefficients: Array, lags: int) -> Array:
+    """Return the maps (steps, p, past) from the past to each later observation, with no action."""
+    p, size = coefficients.shape
+    m = size // lags
+    oldest_first = coefficients.reshape(p, lags, m)[:, ::-1, :p].reshape(p, -1)
+    maps = np.zeros((lags + max(lags, HORIZON), p, size))
+    for h in range(len(maps) - lags):
+        maps[lags + h] = oldest_first @ maps[h : lags + h].reshape(-1, size)
+        maps[lags + h, :, : max(size - h * m, 0)] += coefficients[:, h * m :]
+    return maps[lags:]
