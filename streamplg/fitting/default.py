@@ -23,6 +23,7 @@ MAX_ORDER = 128
 MAX_CHANNELS = 128
 _MAX_LAGS, _MAX_PAST = 64, 512  # the longest window, in ticks and in numbers
 _ROWS_PER_COEFFICIENT = 4
+_FEEDBACK = 0.5  # the share of an action's surprise that marks it as a controller's
 
 
 def fit(
@@ -127,7 +128,7 @@ def _under_feedback(data: Dataset, moments: Moments) -> bool:
             f"the action {names[np.argmax(shares)]} follows from the observations, as under a "
             "controller, so its effect cannot be known; log some setpoint changes or dither"
         )
-    return bool(shares.max() > 0.1 + 4 / np.sqrt(moments.rows))
+    return bool(shares.max() > _FEEDBACK)
 
 
 def _stable_if_possible(system: Innovations, data: Dataset, z: Array, horizon: int) -> Innovations:

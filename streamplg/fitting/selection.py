@@ -15,8 +15,9 @@ from streamplg.records import Array
 
 _FOLDS = 4
 _ORDERS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 20, 24, 32, 48, 64, 96, 128)
-_PATIENCE = 4  # orders in a row that may fail to improve
+_PATIENCE, _ALWAYS = 3, 12  # beyond order _ALWAYS, this many failures to improve end the search
 _STATE_COST = 0.002  # the share of one channel's squared error that a state must remove
+_WANDER_COST = 0.05  # and of all channels' that a wandering level must
 
 
 class _Candidate(NamedTuple):
@@ -53,10 +54,11 @@ def _candidates(data: Dataset, z: Array, windows: list[int], horizon: int) -> It
                     trial.errors(_system(space, order, wanders))
                     for trial, space in zip(trials, spaces, strict=True)
                 ]
-                loss = _loss(np.sum(errors, axis=0), naive) + _STATE_COST * (order / p + wanders)
+                loss = _loss(np.sum(errors, axis=0), naive)
+                loss += _STATE_COST * order / p + _WANDER_COST * wanders
                 yield _Candidate(loss, order, wanders, whole)
                 least, failures = (loss, 0) if loss < least else (least, failures + 1)
-                if failures == _PATIENCE:
+                if failures >= _PATIENCE and order >= _ALWAYS:
                     break
 
 

@@ -9,10 +9,11 @@ predictive state. Its leading singular directions are the model's state x, and r
 No step regresses on a later action, which under feedback would reveal later noise.
 """
 
+import contextlib
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import schur, solve_triangular
+from scipy.linalg import schur, solve_discrete_are, solve_triangular
 
 from streamplg.fitting.autoregression import autoregression, floored_covariance
 from streamplg.fitting.moments import Moments
@@ -44,6 +45,17 @@ class Innovations(NamedTuple):
             radius = np.abs(np.linalg.det(form[block])) ** (1 / len(states))
             form[block] *= SLOWEST / max(radius, SLOWEST)
         return self._replace(A=basis @ form @ basis.T)
+
+    def settled_gain(self) -> Array:
+        """Return the gain on which a Kalman filter settles: K, unless that filter diverges."""
+        A, _, H, K, R = self[:5]
+        F = A - K @ H
+        if np.abs(np.linalg.eigvals(F)).max() <= 1:
+            return K
+        with contextlib.suppress(ValueError):  # there is no such gain
+            P = solve_discrete_are(F.T, H.T, np.zeros_like(F), R)
+            K = K + np.linalg.solve(H @ P @ H.T + R, H @ P @ F.T).T
+        return K
 
 
 class Subspace:

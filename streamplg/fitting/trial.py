@@ -51,7 +51,8 @@ class Trial:
 
     def _states(self, system: Innovations) -> Array:
         """Return x[t+1] for each tick. Each piece starts as if its first sample had always held."""
-        A, B, H, K, _, drift, level = system
+        A, B, H, _, _, drift, level = system
+        K = system.settled_gain()
         F, first = A - K @ H, self._age == 0
         x = self._z @ np.hstack([K, B]).T + (drift - K @ level)
         x[first] = np.linalg.solve((1 + 1e-12) * np.eye(len(F)) - F, x[first].T).T
