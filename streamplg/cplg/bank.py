@@ -53,9 +53,10 @@ class Bank:
         if u is not None:
             plans = self._rows(u, "u", horizon, l).copy()
             refuse_huge(plans, "u")
-        out = Forecast(np.empty(shape), np.empty(shape))
-        bank.forecast(*self._arrays, plans, out.mean, out.std)
-        return out
+        shared = not self._arrays.apart.any()
+        mean, std = np.empty(shape), np.empty((1, horizon, p) if shared else shape)
+        bank.forecast(*self._arrays, plans, mean, std)
+        return Forecast(mean, np.broadcast_to(std, shape))
 
     def reset(self) -> None:
         """Begin a new trajectory in every stream."""

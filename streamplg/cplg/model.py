@@ -42,7 +42,7 @@ class _Stored(msgspec.Struct):
 
 
 class CPLG(Model):
-    """A linear-Gaussian plant, filtered in its predictive state. Build one with a `from_` method."""
+    """A linear-Gaussian plant, filtered in its predictive state. The `from_` methods build one."""
 
     kind = "cplg"
 

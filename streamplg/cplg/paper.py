@@ -48,7 +48,8 @@ def to_paper(form: PredictiveForm) -> PaperParameters:
     n = form.n
     if form.p != 1 or form.system[0, n:-1].any():
         raise ModelError("the paper's parameters need one observation and no direct term")
-    g = -np.poly(form.A)[:0:-1].real  # Cayley-Hamilton gives g' M = H A^n without inverting M
+    # Cayley-Hamilton gives g' M = H A^n without inverting M.
+    g = -np.poly(form.A)[:0:-1].real.astype(float)
     M, noise = window(form, n + 1)
     M, eta, noise = M[:n], noise[n] - g @ noise[:n], noise[:n]
     root = np.hstack([M @ form.factor, noise])

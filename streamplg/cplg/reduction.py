@@ -66,7 +66,7 @@ def reduce(lds: LDS) -> PredictiveForm:
 
 def triangular(root: Array) -> Array:
     """Return the lower triangular factor, with no negative pivot, of root @ root.T."""
-    factor = np.linalg.qr(root.T, mode="r").T
+    factor = np.transpose(np.linalg.qr(root.T, mode="r"))
     return np.asarray(factor * np.where(np.diag(factor) < 0, -1.0, 1.0))
 
 

@@ -18,6 +18,7 @@ class Engine:
     start: Array  # the state of a new stream
     p: int
     l: int
+    commands: bool = False  # whether each update leaves the next action in the state's header
 
     @property
     def operating_action(self) -> Array:

@@ -65,12 +65,12 @@ def _join(m: Plant, state: Pointer, lane: Pointer) -> None:
     _load(state + HELD, 0, m.l, 1, lane + m.n * TILE)
 
 
-@inline
+@kernel
 def _count_unusual(values: Array) -> int:
     """Count the values that are missing or too large."""
     count = 0
-    for i in range(values.size):
-        count += not abs(pointer(values)[i]) <= LARGEST
+    for value in values.flat:
+        count += not abs(value) <= LARGEST
     return count
 
 
@@ -168,10 +168,8 @@ def forecast(
     planned = action + m.l * TILE
     copy(f.std, pointer(stds), m.p)
     measure_later(m, f, horizon, pointer(stds))
-    filled = size
-    while filled < stds.size:  # doubling makes each copy a long one
-        copy(pointer(stds), pointer(stds) + filled, min(filled, stds.size - filled))
-        filled *= 2
+    for k in range(1, len(stds)):
+        copy(pointer(stds), pointer(stds) + k * size, size)
     for index in range(len(tiles)):
         first, s = index * TILE, pointer(tiles) + index * (m.n + m.l) * TILE
         count, held = min(TILE, len(means) - first), s + m.n * TILE

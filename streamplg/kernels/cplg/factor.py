@@ -7,13 +7,13 @@ so none can turn negative.
 
 import math
 
-from streamplg.kernels.cplg.layout import Plant, Stream
+from streamplg.kernels.cplg.layout import Plant, Stream, copy_columns
 from streamplg.kernels.jit import inline, routine
 from streamplg.kernels.memory import WIDTH, Lanes, Pointer, copy, fill, lanes, total
 
 # A channel whose variance falls by this factor, given those before it, repeats them to rounding.
 _REDUNDANT = 1e-28
-_UNDERFLOW = 1e-290
+_UNDERFLOW = 1e-200
 # The covariance has settled once it moves by no more than the recursion's own rounding. A looser
 # bound would freeze it early on slow plants, where each step is tiny but many remain.
 _UNMOVED = 1e-14
@@ -40,53 +40,53 @@ def _reflect(m: Plant, row: int, work: Pointer, count: int, target: Pointer, flo
     A row whose variance is at most `floor` is left alone, and gives 0.
     """
     noise = m.noise + row * m.height
-    stride, first = m.height // WIDTH, row // WIDTH
-    variance = noise[row] ** 2
-    for k in range(count):
-        variance += work[k * m.height + row] ** 2
-    if not variance > max(floor, _UNDERFLOW):
+    stride, first, own = m.height // WIDTH, row // WIDTH, noise[row]
+    carried = work[row] ** 2
+    for k in range(1, count):
+        carried += work[k * m.height + row] ** 2
+    variance = carried + own**2
+    if not variance > floor:
         return 0.0
-    pivot = math.sqrt(variance)
-    inverse, turn = 1.0 / pivot, 1.0 / (pivot + noise[row])
+    # Of the two reflections, this one divides by nothing that has to wait for the root.
+    pivot, per_variance = math.sqrt(variance), 1.0 / variance
+    per_carried = 1.0 / carried if carried > _UNDERFLOW else 0.0
     # The register that holds `row` itself goes last, as the others read their weights from it.
     for item in range(stride - 1, first - 1, -1):
-        entries = lanes(work, WIDTH) + item
-        old = lanes(noise, WIDTH)[item]
-        value = old * noise[row]
+        entries, old = lanes(work, WIDTH) + item, lanes(noise, WIDTH)[item]
+        overlap = entries[0] * work[row]
+        for k in range(1, count):
+            overlap += entries[k * stride] * work[k * m.height + row]
+        along = overlap * per_carried
+        turn = along + (along * own - old) * per_variance * pivot
         for k in range(count):
-            value += entries[k * stride] * work[k * m.height + row]
-        value *= inverse
-        lanes(target, WIDTH)[item] = value
-        value = (value + old) * turn
-        for k in range(count):
-            entries[k * stride] -= value * work[k * m.height + row]
-    lanes(target, WIDTH)[first] *= lanes(m.step_mask + (WIDTH - row % WIDTH), WIDTH)[0]
-    return inverse
+            entries[k * stride] -= turn * work[k * m.height + row]
+        column = (overlap + old * own) * per_variance * pivot
+        if item == first:  # what is left above the diagonal is rounding
+            column *= lanes(m.step_mask + (WIDTH - row % WIDTH), WIDTH)[0]
+        lanes(target, WIDTH)[item] = column
+    return float(per_variance * pivot)
 
 
 @routine
 def refactor(m: Plant, f: Stream) -> None:
     """Advance L and the gain by one tick, on the channels in `f.seen`."""
     _map_factor(m, f)
-    previous, spare = f.whitener[0], m.p
-    complete = True
-    for row in range(m.p + m.n):
-        target, inverse = f.gain + row * m.height, 0.0
-        count = m.p - spare + min(row + 1, m.n)
-        if row >= m.p or not math.isnan(f.seen[row]):
-            floor = _REDUNDANT * f.std[row] ** 2 if row < m.p else 0.0
-            inverse = _reflect(m, row, m.work + spare * m.height, count, target, floor)
+    previous, complete = f.whitener[0], True
+    work, unused = m.work + m.p * m.height, 0
+    for i in range(m.p):
+        target, floor = f.gain + i * m.height, max(_REDUNDANT * f.std[i] ** 2, _UNDERFLOW)
+        if math.isnan(f.seen[i]):
+            f.whitener[i], complete = 0.0, False
         else:
-            complete = False
-        if row < m.p:
-            f.whitener[row] = inverse
-        if inverse == 0:
-            if row < m.p:  # the channel's noise stays unknown, and it may drive later rows
-                spare -= 1
-                copy(m.noise + row * m.height, m.work + spare * m.height, m.height)
-                fill(target, m.height, 0.0)
-            else:
-                copy(m.noise + row * m.height, target, m.height)
+            f.whitener[i] = _reflect(m, i, work, unused + min(i + 1, m.n), target, floor)
+        if f.whitener[i] == 0:  # this channel's noise stays unknown, and it may drive later rows
+            work, unused = work + -m.height, unused + 1
+            copy_columns(m, m.noise + i * m.height, work, 1)
+            fill(target, m.height, 0.0)
+    for row in range(m.p, m.p + m.n):
+        target = f.gain + row * m.height
+        if _reflect(m, row, work, unused + min(row + 1, m.n), target, _UNDERFLOW) == 0:
+            copy_columns(m, m.noise + row * m.height, target, 1)
     unmoved = complete and abs(f.whitener[0] - previous) <= _UNMOVED * previous
     f.calm[0] = f.calm[0] + 1 if unmoved and _keeps_fingerprint(m, f) else 0.0
     measure_next(m, f)

@@ -3,7 +3,7 @@
 import math
 
 from streamplg.kernels.cplg.factor import measure_later, measure_next, refactor, settled
-from streamplg.kernels.cplg.layout import Plant, stream, unpack
+from streamplg.kernels.cplg.layout import Plant, copy_columns, stream, unpack
 from streamplg.kernels.cplg.mean import correct, propagate
 from streamplg.kernels.drivers import STEADY, Arithmetic
 from streamplg.kernels.guard import GUARD_SIZE, admits
@@ -32,7 +32,7 @@ def update(m: Plant, state: Pointer, y: Pointer, u: Pointer) -> float:
     state[STEADY] = steady
     if not steady:
         if m.remembers:
-            copy(f.factor, f.factor_before, m.n * m.height)
+            copy_columns(m, f.factor, f.factor_before, m.n)
         refactor(m, f)
     correct(m, f, lanes(f.gain, WIDTH), WIDTH, m.errors, m.z, z)
     for j in range(m.n):
@@ -77,9 +77,9 @@ def restart(m: Plant, state: Pointer) -> None:
     fill(f.fingerprint, m.height, 0.0)
     copy(m.first_mean, f.mean, m.n)
     copy(m.first_mean, f.mean_before, m.n)
-    copy(m.first_factor, f.factor, m.n * m.height)
+    copy_columns(m, m.first_factor, f.factor, m.n)
     if m.remembers:
-        copy(m.first_factor, f.factor_before, m.n * m.height)
+        copy_columns(m, m.first_factor, f.factor_before, m.n)
     measure_next(m, f)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from streamplg.kernels.drivers import HELD
 from streamplg.kernels.guard import GUARD_SIZE
 from streamplg.kernels.jit import inline
-from streamplg.kernels.memory import WIDTH, Pointer, padded
+from streamplg.kernels.memory import WIDTH, Pointer, lanes, padded
 from streamplg.records import Array
 
 _HEADER = 8
@@ -103,6 +103,12 @@ def stream(m: Plant, state: Pointer) -> Stream:
         fingerprint,
         fingerprint + m.height,
     )
+
+
+@inline
+def copy_columns(m: Plant, source: Pointer, target: Pointer, count: int) -> None:
+    for item in range(count * (m.height // WIDTH)):
+        lanes(target, WIDTH)[item] = lanes(source, WIDTH)[item]
 
 
 def pack(

@@ -1,0 +1,3 @@
+from streamplg.cli import main
+
+main()

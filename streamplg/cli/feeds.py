@@ -1,0 +1,79 @@
+"""`publish` and `watch`."""
+
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import msgspec
+from typer import Argument, Option
+
+import streamplg as sp
+from streamplg import wire
+from streamplg.cli.log_options import LogOptions, reads_logs
+from streamplg.cli.terminal import console, printable
+
+if TYPE_CHECKING:
+    from streamplg.service.client import Message
+
+
+@reads_logs
+def publish(
+    log: LogOptions,
+    path: Annotated[Path, Argument(metavar="LOG", help="CSV, other text, or Parquet.")],
+    stream: Annotated[str, Option(metavar="NAME", help="The stream to feed.")],
+    to: Annotated[str, Option(metavar="ENDPOINT", help="The node.")] = wire.DEFAULT_LISTEN,
+    speed: Annotated[
+        float, Option(min=0, help="Times real time; 0 is as fast as the node goes.")
+    ] = 0,
+) -> None:
+    """Send a log to a node, one sample for each tick."""
+    from rich.progress import track
+
+    record, errors = log.read(path), console(stderr=True)
+    pause = (record.dt or 1.0) / speed if speed else 0.0
+    with errors.status(printable(f"Waiting for the node at {to}")):
+        publisher = sp.Publisher(to)
+    with publisher:
+        start, quiet = time.monotonic(), not errors.is_terminal
+        for seq in track(range(len(record)), "Sending", console=errors, disable=quiet):
+            if pause:
+                time.sleep(max(0.0, start + seq * pause - time.monotonic()))
+            y, u = record.y[seq].tolist(), record.u[seq].tolist() or None
+            publisher.sample(stream, y, u, seq=seq, t=record.dt and seq * record.dt)
+    errors.print(f"Sent {len(record):,} samples.")
+
+
+def watch(
+    stream: Annotated[str | None, Argument(help="One stream; all if left out.")] = None,
+    source: Annotated[
+        str, Option("--from", metavar="ENDPOINT", help="The node.")
+    ] = wire.DEFAULT_PUBLISH,
+    json: Annotated[bool, Option("--json", help="Print whole messages as JSON lines.")] = False,
+) -> None:
+    """Print a node's forecasts, commands and events as they come."""
+    line = (lambda message: msgspec.json.encode(message).decode()) if json else _describe
+    with sp.Subscriber(stream, source) as subscriber:
+        print(printable(f"Watching {source}"), file=sys.stderr, flush=True)
+        while True:
+            message = subscriber.receive(0)
+            if message is None:  # flushing only when idle keeps up with a node at full speed
+                sys.stdout.flush()
+                message = next(iter(subscriber))
+            sys.stdout.write(line(message) + "\n")
+
+
+def _describe(message: "Message") -> str:
+    if message["type"] == "forecast":
+        steps = sorted({0, len(message["mean"]) - 1})
+        parts = [f"+{h + 1}: {_spread(message['mean'][h], message['std'][h])}" for h in steps]
+        details = "  ".join([*parts, f"score {message['score']:.1f}", message["status"]])
+    elif message["type"] == "command":
+        details = ", ".join(f"{u:.6g}" for u in message["u"]) + f"  for {message['ttl']:g} s"
+    else:
+        details = printable(f"{message['kind']}: {message['message']}")
+    return f"{printable(message['stream'])} {message['seq']:>6} {message['type']:<8} {details}"
+
+
+def _spread(means: list[float], stds: list[float]) -> str:
+    return ", ".join(f"{mean:.6g} ± {std:.2g}" for mean, std in zip(means, stds, strict=True))

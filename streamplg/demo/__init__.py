@@ -1,0 +1,6 @@
+"""The demo: a node and two sensors as processes of their own, and a watcher."""
+
+from streamplg.demo.parts import HEATER_SETPOINT
+from streamplg.demo.show import running
+
+__all__ = ["HEATER_SETPOINT", "running"]

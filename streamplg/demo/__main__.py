@@ -1,0 +1,5 @@
+import sys
+
+from streamplg.demo.parts import main
+
+main(sys.argv[1])

@@ -1,0 +1,33 @@
+"""ZeroMQ sockets, opened the same way by the node and the client."""
+
+from typing import TypeAlias
+
+import zmq
+
+from streamplg.errors import LinkError
+
+Socket: TypeAlias = "zmq.Socket[bytes]"
+
+# A subscriber subscribes to hello/TOKEN last, and the node answers on that topic. Subscriptions
+# arrive in order, so the answer shows that all of them are in force.
+HELLO = b"hello/"
+
+
+def open_socket(
+    context: "zmq.Context[Socket]", kind: int, endpoint: str, *, bind: bool, **options: int | bytes
+) -> Socket:
+    socket = context.socket(kind)
+    # Keepalive finds dead peers. ZeroMQ's own heartbeat can abort a process whose queue is full.
+    defaults = {"linger": 0, "tcp_keepalive": 1, "tcp_keepalive_idle": 30, "ipv6": "[" in endpoint}
+    for name, value in (defaults | options).items():
+        setattr(socket, name, value)
+    try:
+        (socket.bind if bind else socket.connect)(endpoint)
+    except zmq.ZMQError as error:
+        socket.close(0)
+        hint = "" if "://" in endpoint else "; an endpoint looks like tcp://127.0.0.1:5555"
+        verb = "bind" if bind else "connect to"
+        raise LinkError(
+            f"cannot {verb} {endpoint}: {zmq.strerror(error.errno or 0)}{hint}"
+        ) from None
+    return socket
