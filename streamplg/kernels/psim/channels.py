@@ -5,14 +5,31 @@ import math
 from streamplg.kernels.guard import GATE, GUARD_SIZE, PATIENCE, admits
 from streamplg.kernels.jit import inline, routine
 from streamplg.kernels.memory import Pointer
-from streamplg.kernels.psim.layout import EXTREMES, FINEST, HIGHEST, LOWEST, Layout
+from streamplg.kernels.psim.layout import (
+    CHANNEL,
+    EXTREMES,
+    FINEST,
+    HIGHEST,
+    LAST,
+    LOSS,
+    LOWEST,
+    NAIVE_LOSS,
+    SILENCE,
+    SPARSENESS,
+    Layout,
+)
 from streamplg.kernels.psim.solver import variance
+from streamplg.kernels.psim.vectors import clip
 from streamplg.records import LARGEST
 
 _ERROR_MEMORY = 200.0  # ticks over which errors are averaged
-_FEW = 8  # errors, too few to judge a value by
+_FEW = 4  # errors, too few to judge a value by
+_ENOUGH = 16  # errors, after which their variance is taken as known
 _TOP_SCORE = 1e6  # for the first move of a channel that has been constant
-_STAND_IN_REACH = 4.0
+_STAND_IN_REACH = 4.0  # ranges of the channel
+_MOST_PULL = 0.7
+_LOSS_RATE = 0.2
+_SPARSENESS_RATE = 0.1
 
 
 @routine
@@ -35,62 +52,104 @@ def error_variance(m: Layout, state: Pointer, i: int, ahead: int) -> float:
 def note_error(m: Layout, state: Pointer, index: int, error: float) -> None:
     """Average an error into the variance of one step ahead and channel."""
     square = error * error if abs(error) < LARGEST else LARGEST * LARGEST
-    samples = state[m.samples + index] = min(state[m.samples + index] + 1.0, _ERROR_MEMORY)
+    # The memory lengthens slowly, so that the large errors of early weights fade.
+    samples = state[m.samples + index]
+    samples = min(samples + (1.0 if samples < _ENOUGH else 0.125), _ERROR_MEMORY)
+    state[m.samples + index] = samples
     state[m.variances + index] += (square - state[m.variances + index]) / samples
+
+
+@inline
+def trust(m: Layout, state: Pointer, i: int) -> float:
+    """Return the share of channel i's predicted change to believe.
+
+    It is 1 unless the last few errors were far above both the usual ones and those of repeating
+    the last value. That bridges the k ticks before the learner hears of something new.
+    """
+    channel = state + (m.channels + CHANNEL * i)
+    tolerable = 2.0 * channel[NAIVE_LOSS] + 0.5 * state[m.variances + i]
+    return float((tolerable / channel[LOSS]) ** 2 if channel[LOSS] > tolerable else 1.0)
+
+
+@inline
+def widen(extremes: Pointer, value: float, first: bool) -> None:
+    """Make a channel's range hold a value."""
+    extremes[LOWEST] = value if first else min(extremes[LOWEST], value)
+    extremes[HIGHEST] = value if first else max(extremes[HIGHEST], value)
 
 
 @inline
 def bounded(extremes: Pointer, level: float, reach: float) -> float:
     """Keep a level within `reach` times a channel's range of that range."""
     margin = reach * (extremes[HIGHEST] - extremes[LOWEST])
-    low, high = extremes[LOWEST] - margin, extremes[HIGHEST] + margin
-    return float(high if level > high else level if level > low else low)
+    return clip(level, extremes[LOWEST] - margin, extremes[HIGHEST] + margin)
+
+
+@routine
+def _mend_gap(m: Layout, state: Pointer, i: int, error: float, jumped: bool) -> None:
+    """Revise channel i's stand-ins, given the error at the value that ends their gap."""
+    width, now, channel = m.p + m.l, m.k + m.lags, state + (m.channels + CHANNEL * i)
+    level, reading = state + (m.levels + now * width + i), state + (m.readings + now * m.p + i)
+    gap = int(channel[SILENCE])
+    # The error built up over the gap, and would mislead as the change of one tick. Its growth
+    # tells how much to spread back: all for a random walk, none for white noise.
+    growth = error_variance(m, state, i, gap - 1) / error_variance(m, state, i, 0)
+    share = min(1.0, (1.0 - 1.0 / growth) * gap / (gap - 1))
+    # A channel that never comes twice in a row learns from its own stand-ins, and would invent a
+    # motion between its values that none of them contradicts. So it is drawn toward a line.
+    pull = _MOST_PULL * channel[SPARSENESS] ** 8
+    for age in range(1, min(gap, now + 1)):
+        if jumped and age <= PATIENCE and not math.isnan(reading[-age * m.p]):
+            level[-age * width] = reading[-age * m.p]  # the guard was wrong to doubt it
+        else:
+            along = 1.0 - age / gap
+            mended = level[-age * width] + share * along * error
+            line = channel[LAST] + along * (reading[0] - channel[LAST])
+            level[-age * width] = mended + pull * (line - mended)
 
 
 @routine
 def observe(m: Layout, state: Pointer, i: int, value: float) -> float:
     """Write channel i's newest level, which is its forecast if need be. Return its score."""
-    width, now = m.p + m.l, m.k + m.lags
+    width, now, channel = m.p + m.l, m.k + m.lags, state + (m.channels + CHANNEL * i)
     level, reading = state + (m.levels + now * width + i), state + (m.readings + now * m.p + i)
-    extremes, silence = state + (m.extremes + EXTREMES * i), int(state[m.silences + i])
-    expected, score = level[-width] + state[m.state + i], 0.0
-    believed = not math.isnan(value)
+    extremes, silence = state + (m.extremes + EXTREMES * i), int(channel[SILENCE])
     reading[0] = value
+    expected = level[-width] + trust(m, state, i) * state[m.state + i]
+    stand_in = bounded(extremes, expected, _STAND_IN_REACH)
+    error, score, believed = value - expected, 0.0, not math.isnan(value)
     if believed and silence:
-        error = value - expected
         if state[m.samples + i] >= _FEW:
             spread = math.sqrt(error_variance(m, state, i, silence - 1))
             score = min(abs(error) / spread, _TOP_SCORE)
-            if m.robust and not admits(state + (m.guards + GUARD_SIZE * i), score * score):
+            leeway = max(1.0, _ENOUGH / state[m.samples + i]) ** 2
+            guard = state + (m.guards + GUARD_SIZE * i)
+            if m.robust and not admits(guard, (score / leeway) ** 2):
                 believed, error = False, GATE * spread
         if m.learn:
             note_error(m, state, i, error)
             change = abs(value - reading[-m.p])
-            if believed and change > 0.0 and not 0.0 < extremes[FINEST] < change:
+            if change > 0.0 and not 0.0 < extremes[FINEST] < change:
                 extremes[FINEST] = change
     if not believed:
-        level[0] = bounded(extremes, expected, _STAND_IN_REACH)
-        state[m.silences + i] += silence > 0
+        level[0] = stand_in
+        channel[SILENCE] += silence > 0
         return score
 
+    channel[SPARSENESS] += _SPARSENESS_RATE * ((silence > 1) - channel[SPARSENESS])
     if silence == 0:  # the trajectory's first value: as if the channel had always been there
         for age in range(1, now + 1):
             level[-age * width] = value
         if state[m.samples + i] == 0.0:
-            state[m.mean + i] = extremes[LOWEST] = extremes[HIGHEST] = value
-    elif silence > 1:
-        # The error built up over the gap, and would mislead as the change of one tick. Its growth
-        # tells how much to spread back: all for a random walk, none for white noise.
-        growth = error_variance(m, state, i, silence - 1) / error_variance(m, state, i, 0)
-        share = min(1.0, (1.0 - 1.0 / growth) * silence / (silence - 1))
-        for age in range(1, min(silence, now + 1)):
-            if score > GATE and age <= PATIENCE and not math.isnan(reading[-age * m.p]):
-                level[-age * width] = reading[-age * m.p]  # the guard was wrong to doubt it
-            else:
-                level[-age * width] += share * (1.0 - age / silence) * (value - expected)
-    level[0], state[m.silences + i] = value, 1.0
-    extremes[LOWEST], extremes[HIGHEST] = (
-        min(extremes[LOWEST], value),
-        max(extremes[HIGHEST], value),
-    )
+            state[m.mean + i] = value
+    elif m.learn:
+        own, naive = value - level[-width] - state[m.state + i], value - channel[LAST]
+        if silence > 1 and not math.isnan(reading[-m.p]):
+            naive = value - reading[-m.p]
+        channel[LOSS] += _LOSS_RATE * (min(own * own, LARGEST * LARGEST) - channel[LOSS])
+        channel[NAIVE_LOSS] += _LOSS_RATE * (naive * naive - channel[NAIVE_LOSS])
+    if silence > 1:
+        _mend_gap(m, state, i, value - stand_in, score > GATE)
+    level[0], channel[LAST], channel[SILENCE] = value, value, 1.0
+    widen(extremes, value, silence == 0 and state[m.samples + i] == 0.0)
     return score

@@ -43,14 +43,14 @@ class Layout(NamedTuple):
     states: int  # the part that is fed back of m[t−k−1] … m[t−1]
     levels: int  # z[t−k−lags] … z[t], with the gaps filled in
     readings: int  # y at the same ticks, as it came
-    silences: int  # 1 + each channel's ticks since it was last believed; 0 before that
+    channels: int
     guards: int
     # What is learned, and a model file stores.
     counts: int
     weights: int
     variances: int  # of the error, for each step ahead and channel
     samples: int  # how many errors are behind each of those
-    extremes: int
+    extremes: int  # of each observation and action
     mean: int  # of the windows
     drift: int
     moments: int  # the lower triangle of the windows' covariance, each row padded
@@ -58,6 +58,10 @@ class Layout(NamedTuple):
     scratch: Pointer = None
 
 
+# In a channel's part of `channels`: 1 + the ticks since it was last believed, or 0 before that;
+# its value then; the share of its recent values that followed a gap; and its latest squared errors,
+# beside those of repeating the last value.
+SILENCE, LAST, SPARSENESS, LOSS, NAIVE_LOSS, CHANNEL = range(6)
 # In `counts`: windows seen, how many of them are remembered, windows until the next solution, and
 # the extra ridge that keeps the state's feedback stable.
 WINDOWS, MEMORY, DUE, DAMPING, COUNTS = range(5)
@@ -79,13 +83,13 @@ def lay_out(p: int, l: int, k: int, lags: int, fed: int, robust: bool, learn: bo
         "states": (k + 1) * fed * p,
         "levels": ticks * width,
         "readings": ticks * p,
-        "silences": p,
+        "channels": CHANNEL * p,
         "guards": GUARD_SIZE * p,
         "counts": COUNTS,
         "weights": (inputs + 1) * outputs,
         "variances": k * p,
         "samples": k * p,
-        "extremes": EXTREMES * p,
+        "extremes": EXTREMES * width,
         "mean": padded(window),
         "drift": 2 * p * padded(features + 1),
         "moments": sum(padded(row + 1) for row in range(window)),

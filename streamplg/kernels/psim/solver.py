@@ -12,11 +12,11 @@ Each action is thus judged given the observations before it, so feedback does no
 import math
 
 from streamplg.kernels.jit import inline, routine
-from streamplg.kernels.memory import WIDTH, Pointer, lanes, padded
-from streamplg.kernels.psim.layout import DAMPING, MEMORY, Layout
-from streamplg.kernels.psim.vectors import blend, clear, dot, move
+from streamplg.kernels.memory import WIDTH, Pointer, copy, fill, lanes, padded
+from streamplg.kernels.psim.layout import DAMPING, EXTREMES, HIGHEST, LOWEST, MEMORY, Layout
+from streamplg.kernels.psim.vectors import blend, dot
 
-_STATE_RIDGE = 3.0  # the state nearly repeats the lags, and older weights made it
+_LEAST_SPREAD = 0.01  # of a level, as a share of its range
 _ROUNDING = 1e-11  # the least ridge, as a share of a variance
 _NOTHING = 1e-290  # a pivot that is all rounding
 _DECAY, _DECAY_TICKS = 1e-3, 2000  # what a stable state does to a disturbance, and how soon
@@ -39,23 +39,27 @@ def choose_ridge(m: Layout, state: Pointer, ridge: Pointer) -> None:
     moments, width = state + m.moments, m.p + m.l
     unexplained, moving = 0.0, 0
     for i in range(m.p):
+        # The ratio passes 1 when a quiet channel wakes, whose few new windows need the prior.
         change = variance(moments, m.features + i)
         if change > 0.0:
-            unexplained += min(state[m.variances + i] / change, 1.0)
+            unexplained += min(state[m.variances + i] / change, state[m.counts + MEMORY])
             moving += 1
-    strength = math.sqrt(m.p) * unexplained / (max(moving, 1) * state[m.counts + MEMORY])
+    strength = max(m.p / 8, 1.0) * unexplained / (max(moving, 1) * state[m.counts + MEMORY])
     changes = width + m.fed * m.p
     for i in range(m.window):
-        # An entry that has hardly varied yet takes the scale of its channel's newest change.
+        # An entry that has hardly varied of late takes its scale from its channel.
+        least = 0.0
         if i < width:
+            extremes = state + (m.extremes + EXTREMES * i)
+            least = (_LEAST_SPREAD * (extremes[HIGHEST] - extremes[LOWEST])) ** 2
             weight, like = 1.0, i
         elif i < changes:
-            weight = _STATE_RIDGE * (1.0 + state[m.counts + DAMPING])
+            weight = 1.0 + state[m.counts + DAMPING]
             like = m.features + (i - width) % m.p
         else:
             weight = max((m.features - 1 - i) // width + 1.0, 1.0)
             like = m.window - width + (i - changes) % width
-        scale = max(variance(moments, i), variance(moments, like))
+        scale = max(max(variance(moments, i), variance(moments, like)), least)
         ridge[i] = (strength + _ROUNDING) * weight * scale
 
 
@@ -63,7 +67,7 @@ def choose_ridge(m: Layout, state: Pointer, ridge: Pointer) -> None:
 def factorise(moments: Pointer, diagonal: Pointer, size: int, stride: int, lower: Pointer) -> None:
     """Write L to the rows of `lower`. `diagonal` brings the ridge, and takes D."""
     work = lower + size * stride
-    clear(lower, (size + 1) * stride)
+    fill(lower, (size + 1) * stride, 0.0)
     for j in range(size):
         row = lower + j * stride
         for i in range(0, j, WIDTH):
@@ -88,7 +92,7 @@ def _entry(features: int, p: int, l: int, column: int) -> int:
 def substitute(m: Layout, lower: Pointer, mean: Pointer, weights: Pointer) -> None:
     """Write [F G] by back substitution, and the b that goes with the windows' mean."""
     offset = weights + m.inputs * m.outputs
-    clear(weights, (m.inputs + 1) * m.outputs)
+    fill(weights, (m.inputs + 1) * m.outputs, 0.0)
     for j in range(m.inputs - 1, -1, -1):
         column, entry = weights + j * m.outputs, _entry(m.features, m.p, m.l, j)
         for h in range(m.k):
@@ -101,6 +105,9 @@ def substitute(m: Layout, lower: Pointer, mean: Pointer, weights: Pointer) -> No
         for i in range(j):
             gain = lower[entry * m.stride + _entry(m.features, m.p, m.l, i)]
             blend(weights + i * m.outputs, 1.0, column, -gain, m.outputs)
+    # Channels hundreds of orders of magnitude apart can overflow a weight, which shows in b.
+    if not math.isfinite(dot(offset, offset, m.outputs)):
+        fill(weights, (m.inputs + 1) * m.outputs, 0.0)
 
 
 @routine
@@ -112,10 +119,10 @@ def is_stable(m: Layout, state: Pointer, probe: Pointer) -> bool:
         scales[j] = math.sqrt(variance(state + m.moments, m.features + j % m.p))
         probe[j] = scales[j] * math.cos(j)  # no particular direction
     for _ in range(_DECAY_TICKS):
-        clear(image, padded(size))
+        fill(image, padded(size), 0.0)
         for j in range(size):
             blend(image, 1.0, loop + j * m.outputs, probe[j], size)
-        move(image, probe, size)
+        copy(image, probe, size)
         largest = 0.0
         for j in range(size):
             if scales[j] > 0.0:

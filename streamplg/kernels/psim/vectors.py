@@ -1,38 +1,13 @@
 """Operations on short vectors. Those in SIMD touch their arguments up to `padded(count)`."""
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
-
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
-
 from streamplg.kernels.jit import inline
 from streamplg.kernels.memory import WIDTH, Pointer, lanes, total
 
-if TYPE_CHECKING:
-    intrinsic: Callable[..., Callable[..., Any]]  # type: ignore[no-redef]
 
-
-# As single calls to the C library, these two compile much faster than loops do.
-@intrinsic
-def move(_: Any, source: Any, target: Any, count: Any) -> Any:
-    """Copy `count` numbers. The two stretches may overlap."""
-
-    def emit(_: Any, builder: Any, __: Any, args: Any) -> None:
-        cgutils.raw_memmove(builder, args[1], args[0], args[2], 8)
-
-    return types.void(source, target, types.intp), emit
-
-
-@intrinsic
-def clear(_: Any, target: Any, count: Any) -> Any:
-    """Write `count` zeros."""
-
-    def emit(_: Any, builder: Any, __: Any, args: Any) -> None:
-        cgutils.memset(builder, args[0], builder.mul(args[1], args[1].type(8)), 0)
-
-    return types.void(target, types.intp), emit
+@inline
+def clip(value: float, low: float, high: float) -> float:
+    """Keep a value within limits, even NaN."""
+    return high if value > high else value if value > low else low
 
 
 @inline
