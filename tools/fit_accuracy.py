@@ -5,8 +5,7 @@ python -m tools.fit_accuracy DATA_FOLDER [--without-n4sid]
 
 import argparse
 import time
-import timeit
-from collections.abc import Callable
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -15,11 +14,10 @@ from streamplg.records import Record
 from tests.fitting.plants import excess, random_plant
 from tools import records
 from tools.peers.offline import ARX, N4SID, n4sid, tuned
+from tools.timing import best_times, duration, print_table
 
 
-def accuracy(folder: str, peers: list[type]) -> None:
-    names = "".join(f"{peer.__name__:>10}" for peer in peers)
-    print(f"{'record':24}{'order':>6}{'seconds':>8}{'fit':>10}{names}{'ratio':>7}")
+def accuracy(folder: str, peers: list[type]) -> Iterator[list[object]]:
     ratios = []
     for name in records.NAMES:
         runs = records.load(folder, name)
@@ -30,26 +28,24 @@ def accuracy(folder: str, peers: list[type]) -> None:
         ours = records.score(model.filter(), runs)
         theirs = [records.score(tuned(peer, training), runs) for peer in peers]
         ratios.append(ours / np.nanmin(theirs))
-        scores = "".join(f"{score:10.3g}" for score in (ours, *theirs))
-        print(f"{name:24}{model.order:6}{seconds:8.1f}{scores}{ratios[-1]:7.2f}", flush=True)
-    print(f"Over the better peer: {records.geometric_mean(ratios):.3f}, at worst {max(ratios):.2f}")
+        scores = (f"{score:.3g}" for score in (ours, *theirs))
+        yield [name, model.order, duration(seconds), *scores, f"{ratios[-1]:.2f}"]
+    yield ["geometric mean", *[""] * (3 + len(peers)), f"{records.geometric_mean(ratios):.2f}"]
 
 
-def milliseconds(job: Callable[[], object]) -> float:
-    return 1e3 * min(timeit.repeat(job, timer=time.process_time, number=1, repeat=5))
-
-
-def speed(order: int, p: int, l: int) -> None:
+def speed(order: int, p: int, l: int) -> list[object]:
     plant = random_plant(order, p, l)
     log = plant.log(10_000)
-    ours = milliseconds(lambda: fit(log, order))
-    theirs = milliseconds(lambda: n4sid(log.y, log.u, order))
-    error = excess(fit(log, order), plant, plant.log(10_000, seed=1))
-    print(
-        f"{order} states, {p} observations, {l} actions, 10,000 ticks: fit {ours:.1f} ms, "
-        f"N4SID {theirs:.0f} ms ({theirs / ours:.1f}×); with no order given "
-        f"{milliseconds(lambda: fit(log)):.0f} ms; one-step error {error:.4f} of the true filter's"
+    times = best_times(
+        {
+            "N4SID": lambda: n4sid(log.y, log.u, order),
+            "given": lambda: fit(log, order),
+            "chosen": lambda: fit(log),
+        },
+        rounds=3,
     )
+    error = excess(fit(log, order), plant, plant.log(10_000, seed=1))
+    return [f"{order}, {p}, {l}", *map(duration, times.values()), f"{error:.4f}"]
 
 
 if __name__ == "__main__":
@@ -57,7 +53,10 @@ if __name__ == "__main__":
     parser.add_argument("folder")
     parser.add_argument("--without-n4sid", action="store_true", help="skip the slow peer")
     options = parser.parse_args()
-    accuracy(options.folder, [ARX] if options.without_n4sid else [ARX, N4SID])
-    if not options.without_n4sid:
-        speed(4, 1, 1)
-        speed(16, 4, 2)
+    peers = [ARX] if options.without_n4sid else [ARX, N4SID]
+    if N4SID in peers:
+        header = ["n, p, l", "N4SID", "fit, order given", "order chosen", "error / true filter's"]
+        print_table(header, (speed(*size) for size in [(4, 1, 1), (16, 4, 2)]))
+        print()
+    header = ["record", "order", "time", "fit", *(peer.__name__ for peer in peers), "fit / best"]
+    print_table(header, accuracy(options.folder, peers))

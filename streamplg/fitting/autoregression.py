@@ -13,7 +13,7 @@ from scipy.linalg import cho_solve, solve_triangular
 from streamplg.fitting.moments import Moments
 from streamplg.records import Array
 
-FLOOR = 1e-13  # variance added to each standardised value, just above the moments' rounding
+_FLOOR = 1e-13  # variance added to each standardised value, just above the moments' rounding
 _SHRINKAGE = 10.0  # the prior on a coefficient at lag k has variance 1 / (_SHRINKAGE k²)
 
 
@@ -26,7 +26,7 @@ class Autoregression(NamedTuple):
 
 def floored_covariance(moments: Moments) -> Array:
     covariance = moments.covariance
-    return covariance + FLOOR * len(covariance) ** 0.5 * np.eye(len(covariance))
+    return np.asarray(covariance + _FLOOR * np.sqrt(len(covariance)) * np.eye(len(covariance)))
 
 
 def autoregression(moments: Moments, p: int) -> Autoregression:
@@ -73,7 +73,7 @@ def feedback(moments: Moments, p: int) -> Array:
 
 def _project(covariance: Array, m: int) -> tuple[Array, Array]:
     """Return the past's factor, and the covariance of the whitened past with the present."""
-    past = np.linalg.cholesky(covariance[m:, m:])
+    past = np.asarray(np.linalg.cholesky(covariance[m:, m:]), dtype=np.float64)
     return past, solve_triangular(past, covariance[m:, :m], lower=True, check_finite=False)
 
 

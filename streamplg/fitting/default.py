@@ -21,8 +21,9 @@ from streamplg.records import Array, Record
 
 MAX_ORDER = 128
 MAX_CHANNELS = 128
-_MAX_LAGS, _MAX_PAST = 64, 512  # the longest window, in ticks and in numbers
+_MAX_LAGS, _MAX_PAST = 128, 512  # the longest window, in ticks and in numbers
 _ROWS_PER_COEFFICIENT = 4
+_AMPLE = 1.15  # a one-step variance this close to the ARX model's shows that the order suffices
 _FEEDBACK = 0.5  # the share of an action's surprise that marks it as a controller's
 
 
@@ -41,7 +42,7 @@ def fit(
         raise FitError(f"order must be a whole number from 1 to {MAX_ORDER}, not {order!r}")
     data = dataset(as_records(records))
     shortest = -(-(order or 1) // data.p)
-    longest = _longest_window(data, shortest)
+    longest = _longest_window(data, shortest, _MAX_LAGS // 2 if order else _MAX_LAGS)
     z = filled(data, longest)
     moments = data.moments(z, longest)
     lags = max(akaike_window(moments, data.p), shortest)
@@ -49,12 +50,11 @@ def fit(
     # of the controller. Only the first step ahead is then a fair test.
     horizon = 1 if _under_feedback(data, moments.shortened(lags)) else HORIZON
     horizon = min(horizon, max(int(data.age.max()) // 3, 1))
-    if order is None:
-        windows = {min(2**k, longest) for k in range(7) if lags / 8 < 2**k <= 8 * lags}
-        system = select(data, z, sorted(windows), horizon)
-    else:
-        lags = min(max(2 * lags, 2 * shortest), longest)
-        system = Subspace(moments.shortened(lags), data.p).system(order)
+    system = _of_ample_order(moments, data.p, order, lags) if order else None
+    if system is None:
+        powers = {min(2**k, longest) for k in range(8) if 2**k <= 8 * lags}
+        windows = sorted({max(w, shortest) for w in powers if order or w > lags / 8})
+        system = select(data, z, windows, horizon, order)
     return to_model(_stable_if_possible(system, data, z, horizon), data)
 
 
@@ -81,12 +81,19 @@ def evaluate_fit(
     return evaluate_from(model, unseen, horizon)
 
 
-def _longest_window(data: Dataset, shortest: int) -> int:
+def _of_ample_order(moments: Moments, p: int, order: int, lags: int) -> Innovations | None:
+    """Return the model if it predicts nearly as well as the ARX model: no search is then needed."""
+    space = Subspace(moments.shortened(min(2 * lags, len(moments.sums) - 1)), p)
+    system = space.system(order)
+    return system if np.all(np.diag(system.R) < _AMPLE * np.diag(space.noise)) else None
+
+
+def _longest_window(data: Dataset, shortest: int, most: int) -> int:
     """Return the most lags that the data support, or say why they do not support `shortest`."""
     m = data.z.shape[1]
     if m > MAX_CHANNELS:
         raise FitError(f"there are {m} observations and actions, and the limit is {MAX_CHANNELS}")
-    lags = np.arange(max(min(_MAX_LAGS, _MAX_PAST // m), shortest) + 1)
+    lags = np.arange(max(min(most, _MAX_PAST // m), shortest) + 1)
     counts = []
     for column in data.z.T[: data.p]:
         ages = np.minimum(data.age[~np.isnan(column)], lags[-1])

@@ -22,6 +22,9 @@ class Moments(NamedTuple):
     sums: Array  # (lags + 1, channels)
     products: Array  # of the flattened window
 
+    def plus(self, part: "Moments") -> "Moments":
+        return Moments(self.rows + part.rows, self.sums + part.sums, self.products + part.products)
+
     def without(self, part: "Moments") -> "Moments":
         return Moments(self.rows - part.rows, self.sums - part.sums, self.products - part.products)
 

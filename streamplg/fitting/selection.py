@@ -1,6 +1,7 @@
 """The choice of order and past window, by forecasts of ticks that a candidate was not fitted on."""
 
 from collections.abc import Iterator
+from functools import reduce
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -27,9 +28,11 @@ class _Candidate(NamedTuple):
     moments: Moments
 
 
-def select(data: Dataset, z: Array, windows: list[int], horizon: int) -> Innovations:
-    """Return the best candidate, fitted on all of z."""
-    best = min(_candidates(data, z, windows, horizon), key=lambda candidate: candidate.loss)
+def select(
+    data: Dataset, z: Array, windows: list[int], horizon: int, order: int | None
+) -> Innovations:
+    """Return the best candidate, of the given order if there is one, fitted on all of z."""
+    best = min(_candidates(data, z, windows, horizon, order), key=lambda each: each.loss)
     return _system(Subspace(best.moments, data.p), best.order, best.wanders)
 
 
@@ -37,19 +40,28 @@ def _system(space: Subspace, order: int, wanders: bool) -> Innovations:
     return with_wander(space.system(order)) if wanders else space.system(order)
 
 
-def _candidates(data: Dataset, z: Array, windows: list[int], horizon: int) -> Iterator[_Candidate]:
+def _candidates(
+    data: Dataset, z: Array, windows: list[int], horizon: int, given: int | None
+) -> Iterator[_Candidate]:
     bounds = np.linspace(0, len(z), _FOLDS + 1).astype(int).tolist()
     folds, p = [slice(*pair) for pair in pairwise(bounds)], data.p
     trials = [Trial(data, z, fold, horizon) for fold in folds]
     naive = np.sum([trial.naive for trial in trials], axis=0)
-    for wanders in (False, True):
+    # Nothing could be learned without the fold that holds a step test's one step, so it stays in.
+    changes = np.diff(z[:, p:], axis=0, prepend=z[:1, p:]) ** 2 * (data.age[:, None] > 0)
+    vital = [np.any(changes[fold].sum(0) > 0.9 * changes.sum(0)) for fold in folds]
+    orders = [given] if given else [order for order in _ORDERS if order >= p / 4]
+    for wanders in (False,) if given else (False, True):
         series = high_pass(z, data.age) if wanders else z
         for lags in windows:
             parts = [data.moments(series, lags, fold) for fold in folds]
-            whole = Moments(*map(sum, zip(*parts, strict=True)))
-            spaces = [Subspace(whole.without(part), p) for part in parts]
+            whole = reduce(Moments.plus, parts)
+            spaces = [
+                Subspace(whole if stays or 2 * part.rows > whole.rows else whole.without(part), p)
+                for part, stays in zip(parts, vital, strict=True)
+            ]
             least, failures = np.inf, 0
-            for order in sorted({min(n, lags * p) for n in _ORDERS if n >= p / 4}):
+            for order in sorted({min(n, lags * p) for n in orders}):
                 errors = [
                     trial.errors(_system(space, order, wanders))
                     for trial, space in zip(trials, spaces, strict=True)

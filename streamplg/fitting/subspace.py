@@ -64,6 +64,7 @@ class Subspace:
     def __init__(self, moments: Moments, p: int) -> None:
         arx = autoregression(moments, p)
         self._moments, self._p, self._covariance = moments, p, floored_covariance(moments)
+        self.noise = arx.noise  # the least that a model of any order leaves
         # In units of each channel's noise, so that a well-measured channel gets its states.
         forecasts = _rolled_forward(arx.coefficients, len(moments.sums) - 1)
         forecasts /= np.sqrt(np.diag(arx.noise))[:, None]

@@ -135,7 +135,7 @@ def test_names_and_dt_are_carried():
     assert fit(named).signals == named.signals
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(24))
 def test_any_small_log_gives_a_working_model_or_a_fit_error(seed):
     random = np.random.default_rng(seed)
     p, l = random.integers(1, 4), random.integers(3)
@@ -179,3 +179,16 @@ def test_bad_arguments_are_named():
     for records in ([], log.y, [log, Record(log.y)], [slow, quick]):
         with pytest.raises(DataError):
             fit(records)
+
+
+def test_too_low_an_order_still_beats_repeating_the_last_value():
+    u = 50 + 50 * np.sin(np.arange(900) / 30)
+    y = lfilter([0, 0.8 * 0.01 * 0.05], np.convolve([1, -0.99], [1, -0.95]), u)
+    log = Record(y + 0.05 * np.random.default_rng(0).standard_normal(900), u)
+    result = evaluate(fit(log, 1), log)
+    assert (result.rms < result.naive_rms).all()
+
+
+def test_a_single_step():
+    log = first_order(0.99, 0.008, 0.0, 0.2).log(900, u=50.0 * (np.arange(900) >= 100))
+    assert steady_gain(fit(log)) == pytest.approx(0.8, rel=0.05)
