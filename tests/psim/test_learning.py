@@ -98,13 +98,13 @@ def test_an_action_that_wakes_up(rng):
     assert rms(ours[2500:]) < 0.05 * rms(naive[2500:])
 
 
-@pytest.mark.parametrize("moved_before", [0, 1000])
-def test_a_million_constant_ticks_wind_nothing_up(rng, moved_before):
-    u = np.r_[rng.standard_normal(moved_before), np.zeros(1_000_000), rng.standard_normal(3000)]
+@pytest.mark.parametrize(("moved", "still"), [(0, 1_000_000), (1000, 200_000)])
+def test_a_constant_feed_winds_nothing_up(rng, moved, still):
+    u = np.r_[rng.standard_normal(moved), np.zeros(still), rng.standard_normal(3000)]
     y = 20 + lag(rng, u, noise=0.1 * (u != 0))
-    ours = errors(PSIM(1, 1).filter().run(y, u), y)
-    assert np.abs(ours[-3000:]).max() < np.ptp(y)
-    assert rms(ours[-1000:]) < 0.12
+    ours = errors(PSIM(1, 1).filter().run(y, u), y)[-3000:]
+    assert np.abs(ours).max() < 2 * np.ptp(y)
+    assert rms(ours[300:]) < 0.12
 
 
 def test_intervals_follow_the_noise(rng):

@@ -43,7 +43,7 @@ class Layout(NamedTuple):
     states: int  # the part that is fed back of m[t−k−1] … m[t−1]
     levels: int  # z[t−k−lags] … z[t], with the gaps filled in
     readings: int  # y at the same ticks, as it came
-    channels: int
+    channels: int  # how each observation has behaved of late
     guards: int
     # What is learned, and a model file stores.
     counts: int
