@@ -11,6 +11,7 @@ from streamplg.fitting.moments import Moments, window_moments
 from streamplg.records import Array, Record, Signals
 
 _ROUNDING = 1e-13  # a channel that moves by less than this part of its size is constant
+_GLITCH = 3  # a lone value this many times a channel's usual range outside it is a sensor's fault
 _LONG_GAP = 20  # ticks with no observation, beyond which the data are cut instead of filled in
 
 
@@ -61,6 +62,7 @@ def dataset(records: list[Record]) -> Dataset:
     columns = np.concatenate(
         [np.vstack([record.y.T, carried_forward(record.u, unknown).T]) for record in records], 1
     ).copy(order="C")
+    _drop_glitches(columns, p)
     missing = np.isnan(columns)
     for name, empty in zip(names, missing.all(axis=1), strict=True):
         if empty:
@@ -102,6 +104,21 @@ def _common_signals(records: list[Record]) -> Signals:
     if dts and max(dts) > 1.05 * min(dts):
         raise DataError(f"the records' ticks differ, from {min(dts):g} s to {max(dts):g} s apart")
     return Signals(first.observations, first.actions, float(np.median(dts)) if dts else None)
+
+
+def _drop_glitches(columns: Array, p: int) -> None:
+    """Mark lone wild observations as missing, since one would outweigh the rest of the log."""
+    wild = np.zeros(columns.shape, dtype=bool)
+    for i, column in enumerate(columns):
+        known = np.sort(column[~np.isnan(column)])
+        if len(known):
+            low, high = known[[len(known) // 100, -1 - len(known) // 100]]
+            if i >= p or high > low:
+                margin = _GLITCH * (high - low)
+                wild[i] = (column < low - margin) | (column > high + margin)
+    if wild[:p].any() and not wild[p:].any():  # a rare pulse of an action may have a wild response
+        around = np.pad(wild, [(0, 0), (1, 1)])
+        columns[wild & ~around[:, :-2] & ~around[:, 2:]] = np.nan
 
 
 def _stretches(

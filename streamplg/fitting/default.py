@@ -15,7 +15,7 @@ from streamplg.fitting.evaluation import WARM_UP, Evaluation, evaluate_from
 from streamplg.fitting.gaps import filled
 from streamplg.fitting.moments import Moments
 from streamplg.fitting.selection import select
-from streamplg.fitting.subspace import HORIZON, Innovations, Subspace
+from streamplg.fitting.subspace import HORIZON, SLOWEST, Innovations, Subspace
 from streamplg.fitting.trial import Trial
 from streamplg.records import Array, Record
 
@@ -141,8 +141,8 @@ def _under_feedback(data: Dataset, moments: Moments) -> bool:
 def _stable_if_possible(system: Innovations, data: Dataset, z: Array, horizon: int) -> Innovations:
     """Keep unstable poles only if the data clearly need them, as from a balanced pendulum."""
     stable = system.stabilised()
-    if stable is system:
-        return system
+    if np.abs(np.linalg.eigvals(system.A)).max() < 1 / SLOWEST:
+        return stable
     trial = Trial(data, z, slice(0, len(z)), horizon)
     kept, moved = (np.log(trial.errors(each).sum(0) + 1e-12).mean() for each in (system, stable))
     return system if kept + 0.05 + 30 / len(z) < moved else stable

@@ -18,6 +18,7 @@ _FOLDS = 4
 _ORDERS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 20, 24, 32, 48, 64, 96, 128)
 _PATIENCE, _ALWAYS = 3, 12  # beyond order _ALWAYS, this many failures to improve end the search
 _STATE_COST = 0.002  # the share of one channel's squared error that a state must remove
+_NEGLIGIBLE = 1e-10  # of the naive error: on data with no noise, rounding must not buy states
 _WANDER_COST = 0.05  # and of all channels' that a wandering level must
 
 
@@ -77,7 +78,7 @@ def _candidates(
 def _loss(errors: Array, naive: Array) -> float:
     """Return the log error over all steps ahead, with some weight on the first alone."""
     first, whole = (
-        np.log(np.mean((errors[steps].sum(0) + 1e-12) / (naive[steps].sum(0) + 1e-12)))
+        np.log(_NEGLIGIBLE + np.mean(errors[steps].sum(0) / (naive[steps].sum(0) + 1e-12)))
         for steps in (slice(1), slice(None))
     )
     return float(0.2 * first + 0.8 * whole)

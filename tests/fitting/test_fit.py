@@ -192,3 +192,20 @@ def test_too_low_an_order_still_beats_repeating_the_last_value():
 def test_a_single_step():
     log = first_order(0.99, 0.008, 0.0, 0.2).log(900, u=50.0 * (np.arange(900) >= 100))
     assert steady_gain(fit(log)) == pytest.approx(0.8, rel=0.05)
+
+
+def test_one_wild_value_does_not_drag_the_model():
+    plant = random_plant(2)
+    log = plant.log(2000)
+    log.y[700] = 1e4
+    assert excess(fit(log, 2), plant, plant.log(2000, seed=1)) < 1.01
+
+
+def test_the_response_to_a_rare_pulse_is_no_glitch():
+    log = first_order(0.0, 2.0).log(1000, u=100.0 * (np.arange(1000) % 300 == 150))
+    assert steady_gain(fit(log, 1)) == pytest.approx(2.0, rel=0.05)
+
+
+def test_a_ramp_keeps_its_digits():
+    ramp = Record(0.1 * np.arange(1000))
+    assert evaluate(fit(ramp), ramp).rms.max() < 0.01
