@@ -1,7 +1,7 @@
 """Offline identification as users do it today: ARX by least squares, and SIPPY's N4SID.
 
 Both get data standardised on the training rows, have no direct term, and have their one setting
-chosen on the last third of the training rows.
+chosen on a third of the training rows: every third run, or the end of a single one.
 """
 
 import contextlib
@@ -92,15 +92,14 @@ class N4SID(Peer):
 
 
 def tuned(kind: Callable[[list[Trajectory], int], Peer], runs: list[Trajectory]) -> Peer:
-    """Choose the size on the last third of the training rows, then fit on all of them."""
-    left = sum(len(run.y) for run in runs) * 2 // 3
-    seen, judged = [], []
-    for y, u, test in runs:
-        if left > 2 * max(SIZES):
-            seen.append(Trajectory(y[:left], u[:left], test[:left]))
-        if left < len(y):
-            judged.append(Trajectory(y, u, np.arange(len(y)) >= left))
-        left -= len(y)
+    """Choose the size on a third of the training rows, then fit on all of them."""
+    if len(runs) >= 3:
+        seen = [run for i, run in enumerate(runs) if i % 3 != 2]
+        judged = [run._replace(test=~run.test) for run in runs[2::3]]
+    else:
+        cuts = [(run, len(run.y) * 2 // 3) for run in runs]
+        seen = [Trajectory(*(x[:cut] for x in run)) for run, cut in cuts]
+        judged = [run._replace(test=np.arange(len(run.y)) >= cut) for run, cut in cuts]
 
     def loss(size: int) -> float:
         try:
