@@ -70,8 +70,8 @@ class Forecast(msgspec.Struct, gc=False):
     seq: int
     t: float | None
     boot: int | None
-    mean: list[list[float]]
-    std: list[list[float]]
+    mean: list[list[float]] | msgspec.Raw
+    std: list[list[float]] | msgspec.Raw
     score: float
     status: str
 

@@ -45,7 +45,7 @@ def series(rng, plant, missing=0.0):
 
 def bank(rng, plant, separate=False):
     """Each tick is a step and a one-step forecast of every stream."""
-    ticks = 20 if separate else 100
+    ticks = 20  # dynamax, which takes them all at once, slows down with more
     y = rng.standard_normal((ticks, STREAMS, len(plant["H"])))
     u = rng.standard_normal((ticks, STREAMS, plant["B"].shape[1])) * (not separate)
     streams = sp.CPLG.from_lds(**plant).bank(STREAMS)
@@ -64,10 +64,11 @@ def bank(rng, plant, separate=False):
     gappy = np.where(rng.random((ticks, STREAMS, 1)) < 0.1, np.nan, y)
     gappy[0] = np.nan
     gappy[:, 0] = y[:, 0]  # the stream on which the answers are compared
+    dynamax, simdkalman = peers.dynamax(plant, y, u, separate=True), peers.simd_kalman(plant, y)
     return ticks * STREAMS, {
         "streamplg": lambda: run(gappy)[0],
-        "dynamax": lambda job=peers.dynamax(plant, y, u, separate=True): job()[0],
-        "simdkalman": lambda job=peers.simd_kalman(plant, y): job()[0],
+        "dynamax": lambda: dynamax()[0],
+        "simdkalman": lambda: simdkalman()[0],
     }
 
 

@@ -9,6 +9,7 @@ where (s*, u*) is the rest point with y = r under d, and K is the infinite-horiz
 cost |y - r|² + effort |u - u*|², with each action measured by its effect on y.
 """
 
+import contextlib
 from typing import NamedTuple
 
 import numpy as np
@@ -35,8 +36,8 @@ def design(model: CPLG, controlled: NDArray[np.bool_]) -> Design:
     A, B, H, n, p = form.A, form.B, form.H, form.n, form.p
     ticks = _time_scale(A)
     noise = model.filter().run(np.zeros((min(20 * ticks, _LONGEST), p))).std[-1, 0]
-    # The response on that time scale: the gain of a stable plant, and finite for any other.
-    reach = 1 + 0.1 / ticks + max(0.0, np.abs(np.linalg.eigvals(A)).max() - 1)
+    # The response on that time scale: about the gain of a stable plant, and finite for any.
+    reach = 1 + 1 / ticks + max(0.0, np.abs(np.linalg.eigvals(A)).max() - 1)
     response = (H @ np.linalg.solve(reach * np.eye(n) - A, B) + lds.D) / noise[:, None]
     effect = np.linalg.norm(response[controlled], axis=0)
     if not effect.all():
@@ -108,11 +109,13 @@ def _with_loads(model: CPLG, to_state: Array, to_output: Array, wander: float) -
 
 def _infinite_horizon_gain(A: Array, B: Array, weight: Array) -> Array:
     effort = _EFFORT * np.eye(B.shape[1])
-    try:
+    with contextlib.suppress(np.linalg.LinAlgError, ValueError):
         V = scipy.linalg.solve_discrete_are(A, B, weight, effort)
-    except (np.linalg.LinAlgError, ValueError):
-        raise ControlError(
-            "no control can stabilise this model: it has a mode that does not decay, "
-            "which the actions do not reach or the controlled observations do not show"
-        ) from None
-    return np.asarray(np.linalg.solve(effort + B.T @ V @ B, B.T @ V @ A))
+        gain = np.linalg.solve(effort + B.T @ V @ B, B.T @ V @ A)
+        # A mode that the actions reach only through rounding needs a gain beyond all reason.
+        if np.abs(np.linalg.eigvals(A - B @ gain)).max() < 1 and np.abs(B @ gain).max() < 1e8:
+            return np.asarray(gain)
+    raise ControlError(
+        "no control can stabilise this model: it has a mode that does not decay, "
+        "which the actions do not reach or the controlled observations do not show"
+    )

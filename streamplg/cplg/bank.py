@@ -32,7 +32,7 @@ class Bank:
             tiles=np.empty((tiles, order + engine.l, TILE)),
             # Untouched rows cost no memory, and only a stream with a gap touches its row.
             states=np.empty((streams, len(engine.start))),
-            apart=np.zeros((tiles, TILE), np.bool_),
+            apart=np.zeros(tiles, np.int64),
             scratch=np.zeros((3 * (engine.p + order) + 2 * engine.l, TILE)),
         )
         self.reset()
@@ -53,7 +53,7 @@ class Bank:
         if u is not None:
             plans = self._rows(u, "u", horizon, l).copy()
             refuse_huge(plans, "u")
-        shared = not self._arrays.apart.any()
+        shared = not np.count_nonzero(self._arrays.apart)
         mean, std = np.empty(shape), np.empty((1, horizon, p) if shared else shape)
         bank.forecast(*self._arrays, plans, mean, std)
         return Forecast(mean, np.broadcast_to(std, shape))
@@ -61,7 +61,7 @@ class Bank:
     def reset(self) -> None:
         """Begin a new trajectory in every stream."""
         self._arrays.shared[:] = self._engine.start
-        self._arrays.apart[:] = False
+        self._arrays.apart[:] = 0
         bank.spread_start(*self._arrays[:3])
 
     def _rows(self, values: ArrayLike, name: str, *row: int) -> Array:

@@ -60,7 +60,8 @@ class Intake:
         seq = int(slot[SEQ])
         if table.engine.commands:  # an actuator waits for this, so it goes first
             self.command(stream)
-        mean, std, status = table.mean.tolist(), table.std.tolist(), int(slot[STATUS])
+        table.encoded[...] = table.forecast
+        mean, std, status = table.encoded_mean, table.encoded_std, int(slot[STATUS])
         forecast = wire.Forecast(seq, t, boot, mean, std, slot[SCORE], wire.STATUSES[status])
         self._emit(stream.topic + wire.encode(forecast))
 

@@ -2,8 +2,10 @@
 
 import math
 
+import msgspec
 import numpy as np
 
+from streamplg import wire
 from streamplg.filtering.samples import Inlet
 from streamplg.kernels import streams as layout
 from streamplg.kernels.drivers import HELD, WARMING
@@ -13,6 +15,19 @@ from streamplg.records import Array
 # Bulk messages are answered in parts of about this size. A subscriber's queue is counted in
 # frames, so this is what bounds its memory.
 _PART_BYTES = 2**16
+
+
+def _encoded_lists(horizon: int, p: int) -> tuple[Array, msgspec.Raw, msgspec.Raw]:
+    """Return a (2, horizon, p) view of the numbers inside two encoded lists of lists, and those.
+
+    Writing to the view costs a fraction of building the lists and encoding them for each sample.
+    """
+    row, item = [0.0] * p, len(wire.encode(0.0))
+    size, row_size = len(wire.encode([row] * horizon)), len(wire.encode(row))
+    both = memoryview(bytearray(2 * wire.encode([row] * horizon)))
+    first = size - (horizon - 1) * row_size - (p - 1) * item - 8
+    numbers: Array = np.ndarray((2, horizon, p), ">f8", both, first, (size, row_size, item))
+    return numbers, msgspec.Raw(both[:size]), msgspec.Raw(both[size:])
 
 
 class Table:
@@ -36,10 +51,12 @@ class Table:
         self._io = np.concatenate([head, np.zeros(count * (width + 2 * size))])
         slots, results = np.split(self._io[len(head) :], [count * width])
         self.slots = slots.reshape(count, width)
-        self.means, self.stds = results.reshape(2, count, rule.horizon, p)
+        results = results.reshape(2, count, rule.horizon, p)
+        self.means, self.stds = results
         # The first slot again, in the forms that are fastest for a single sample.
         self.inlet, self.slot = Inlet(self.slots[0], p, l), self.slots[0].data
-        self.mean, self.std = self.means[0], self.stds[0]
+        self.forecast = results[:, 0]
+        self.encoded, self.encoded_mean, self.encoded_std = _encoded_lists(rule.horizon, p)
 
         self._take = layout.taker(self.engine.arithmetic)
         self.take(0, None)  # compiles

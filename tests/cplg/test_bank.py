@@ -16,7 +16,7 @@ seeds = st.integers(0, 2**32).map(np.random.default_rng)
     st.integers(1, 9),
     st.integers(1, 3),
     st.integers(0, 2),
-    st.sampled_from([1, 16, 37]),
+    st.sampled_from([1, 32, 70]),
     st.sampled_from([0.0, 0.003, 0.2]),
 )
 def test_a_bank_equals_separate_filters(rng, n, p, l, streams, missing):

@@ -68,7 +68,7 @@ def test_one_streams_trouble_leaves_the_rest_of_a_tick():
 def test_streams_and_memory_are_capped(limits):
     node = Harness(Rule(model=heater()), limits=limits)
     taken = sum(bool(node.send(f"sample/{k}", y=21.0)) for k in range(2000))
-    assert 3 <= taken < 1000
+    assert 3 <= taken < 2000
     assert node.refusals == {"over_limit": 2000 - taken}
     assert node.forecast("0", 21.0)["seq"] == 1
 

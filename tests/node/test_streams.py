@@ -167,3 +167,12 @@ def test_bulk_messages_give_only_the_newest_command():
     assert [fields["seq"] for topic, fields in out if topic == "command/a"] == [1000]
     out = dict(node.send("tick/all", streams=["a", "b"], y=packed([21.0, 21.0])))
     assert (out["command/a"]["seq"], out["command/b"]["seq"]) == (1001, 1)
+
+
+@pytest.mark.parametrize(("p", "horizon"), [(1, 1), (15, 16), (16, 15), (20, 200)])
+def test_forecasts_of_any_size_are_encoded_whole(p, horizon):
+    model, y = model_of("cplg", p, 0), np.arange(p) / 7
+    out, f = Harness(Rule(model=model, horizon=horizon)).forecast("a", y.tolist()), model.filter()
+    f.step(y)
+    assert_array_equal(out["mean"], f.forecast(horizon).mean)
+    assert_array_equal(out["std"], f.forecast(horizon).std)

@@ -58,7 +58,8 @@ def test_a_sensor_needs_only_pyzmq_and_msgpack(node):
         sensor.send(b"sample/oven10\0" + msgpack.packb({"y": 21}))
         sensor.send(b"sample/oven1\0" + msgpack.packb({"y": 21, "seq": 7}))
         command, forecast = results.receive(PATIENCE), results.receive(PATIENCE)
-    assert command == {"type": "command", "stream": "oven1", "u": [100.0], "seq": 8, "ttl": 3.0}
+    u = sp.PLQG(heater(), 50, (0, 100)).step(21).tolist()
+    assert command == {"type": "command", "stream": "oven1", "u": u, "seq": 8, "ttl": 3.0}
     assert (forecast["stream"], forecast["seq"], len(forecast["mean"])) == ("oven1", 7, 10)
     assert metrics(node)["streamplg_refusals_total", "malformed"] >= 1
 

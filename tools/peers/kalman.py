@@ -5,7 +5,6 @@ returns the last forecast of y, so that its answer can be checked.
 """
 
 import cv2
-import filterpy.kalman
 import jax
 import kalman
 import numpy as np
@@ -52,13 +51,6 @@ def opencv(plant, y, u):
     return job
 
 
-def new_filterpy(plant):
-    A, B, H, Q, R, x0, P0 = plant.values()
-    f = filterpy.kalman.KalmanFilter(len(A), len(H), B.shape[1])
-    f.F, f.B, f.H, f.Q, f.R, f.x, f.P = A, B, H, Q, R, x0.copy(), P0.copy()
-    return f
-
-
 def statsmodels(plant, y, u, univariate):
     """Its compiled loop alone, storing only the forecasts and free to freeze its covariance."""
     f = statsmodels_filter(plant, y, u)
@@ -73,14 +65,13 @@ def dynamax(plant, y, u, separate=False):
 
     def one(prior, y, u):
         params = inference.make_lgssm_params(x0, prior, A, Q, H, R, dynamics_input_weights=B)
-        # Its u[t] acts on x[t], one tick sooner than ours.
-        means = inference.lgssm_filter(params, y, jax.numpy.roll(u, 1, axis=0)).filtered_means
-        return means @ (H @ A).T + u @ (H @ B).T
+        return inference.lgssm_filter(params, y, u).filtered_means
 
     every = jax.jit(jax.vmap(one, in_axes=(0 if separate else None, 1, 1), out_axes=1))
     priors = jax.numpy.tile(P0, (y.shape[1], 1, 1)) if separate else P0
-    y, u = jax.device_put(y), jax.device_put(u)
-    return lambda: np.asarray(every(priors, y, u))[-1]
+    readout, drive = plant["H"] @ plant["A"], u[-1] @ (plant["H"] @ plant["B"]).T
+    y, u = jax.device_put(y), jax.device_put(np.roll(u, 1, axis=0))  # its u[t] acts on x[t]
+    return lambda: np.asarray(every(priors, y, u))[-1] @ readout.T + drive
 
 
 def simd_kalman(plant, y):

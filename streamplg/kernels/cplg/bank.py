@@ -20,9 +20,9 @@ from streamplg.kernels.jit import inline, kernel
 from streamplg.kernels.memory import Pointer, copy, fill, gather, lanes, pointer, scatter
 from streamplg.records import LARGEST, Array
 
-TILE = 16
+TILE = 32  # enough independent sums to keep the multipliers busy
 
-Flags = NDArray[np.bool_]
+Flags = NDArray[np.int64]
 
 
 class Arrays(NamedTuple):
@@ -30,7 +30,7 @@ class Arrays(NamedTuple):
     shared: Array  # a stream's state, of which only the covariance is used
     tiles: Array  # (tiles, n + l, TILE)
     states: Array  # (streams, state)
-    apart: Flags  # (tiles, TILE)
+    apart: Flags  # for each tile, a bit for each lane
     scratch: Array
 
 
@@ -72,14 +72,6 @@ def _count_unusual(values: Array) -> int:
     for value in values.flat:
         count += not abs(value) <= LARGEST
     return count
-
-
-@inline
-def _any_apart(apart: Flags, index: int) -> bool:
-    found = False
-    for lane in range(TILE):
-        found |= apart[index, lane]
-    return found
 
 
 @kernel
@@ -125,14 +117,14 @@ def step(
         correct(m, f, f.gain, 1, lanes(inputs, TILE), items, items)
         for j in range(m.n):
             lanes(tile, TILE)[j] = items[m.p + j]
-        if _any_apart(apart, index):
+        if apart[index]:
             for lane in range(count):
-                if apart[index, lane]:
+                if apart[index] >> lane & 1:
                     state = pointer(states[first + lane])
                     _store(held + lane, m.l, 1, state + HELD, 0)
                     update(m, state, pointer(y[first + lane]), state + HELD)
                     if settled(m, f) and settled(m, stream(m, state)):
-                        apart[index, lane] = False
+                        apart[index] &= ~(1 << lane)
                         _join(m, state, tile + lane)
     return True
 
@@ -143,8 +135,8 @@ def _part(m: Plant, shared: Array, tiles: Array, states: Array, apart: Flags, y:
     for k in range(len(y)):
         index, lane = k // TILE, k % TILE
         for i in range(m.p):
-            if math.isnan(y[k, i]) and not apart[index, lane]:
-                apart[index, lane] = True
+            if not apart[index] >> lane & 1 and math.isnan(y[k, i]):
+                apart[index] |= 1 << lane
                 copy(pointer(shared), pointer(states[k]), len(shared))
                 mean = stream(m, pointer(states[k])).mean
                 _store(pointer(tiles[index]) + lane, m.n, 1, mean, 0)
@@ -185,9 +177,9 @@ def forecast(
             propagate(m, m.system, 1, lanes(s, TILE), lanes(held, TILE), lanes(z, TILE), wanted)
             _store(z, m.p, count, pointer(means) + (first * size + h * m.p), size)
             s, z, spare = z + m.p * TILE, spare, z
-        if _any_apart(apart, index):
+        if apart[index]:
             for k in range(first, first + count):
-                if apart[index, k - first]:
+                if apart[index] >> (k - first) & 1:
                     state = pointer(states[k])
                     plan, stride = state + HELD, 0
                     if len(plans):
