@@ -11,46 +11,10 @@ import numpy as np
 
 from streamplg.psim import PSIM
 from tools import records
+from tools.peers.online import RecursiveLeastSquares
 from tools.timing import print_table
 
 Z90 = 1.645  # half the width of a 90% interval, in standard deviations
-
-
-class RecursiveLeastSquares:
-    """A one-step autoregression with actions, rolled forward, on data standardised beforehand."""
-
-    def __init__(self, training: list[records.Trajectory], lags: int = 6) -> None:
-        samples = np.vstack([np.hstack([run.y, run.u]) for run in training])
-        spread = samples.std(axis=0)
-        self.centre, self.scale = samples.mean(axis=0), np.where(spread > records.STILL, spread, 1)
-        self.lags = lags
-        features = lags * samples.shape[1] + 1
-        self.weights = np.zeros((features, training[0].y.shape[1]))
-        self.covariance = 100.0 * np.eye(features)
-
-    def run(self, y: np.ndarray, u: np.ndarray, horizon: int) -> "RecursiveLeastSquares":
-        """Learn from one whole trajectory, and leave its forecasts in `mean`."""
-        (ticks, p), lags = y.shape, self.lags
-        z = (np.hstack([y, u]) - self.centre) / self.scale
-        z = np.pad(z, ((lags - 1, horizon), (0, 0)), mode="edge")
-        weights = np.empty((ticks, *self.weights.shape))
-        for t in range(ticks):
-            if t >= lags:
-                x = np.append(z[t - 1 : t - 1 + lags], 1.0)
-                direction = self.covariance @ x
-                total = 1.0 + x @ direction
-                self.weights += np.outer(direction / total, z[t - 1 + lags, :p] - x @ self.weights)
-                self.covariance -= np.outer(direction, direction) / total
-            weights[t] = self.weights
-        windows = z[np.arange(ticks)[:, None] + np.arange(lags + horizon)]
-        for h in range(horizon):
-            x = windows[:, h : h + lags].reshape(ticks, -1)
-            windows[:, lags + h, :p] = np.einsum("tf,tfp->tp", x, weights[:, :-1]) + weights[:, -1]
-        self.mean = windows[:, lags:, :p] * self.scale[:p] + self.centre[:p]
-        return self
-
-    def reset(self) -> None:
-        """Each `run` already begins a new trajectory."""
 
 
 def coverage(model: PSIM, trajectories: list[records.Trajectory]) -> float:
