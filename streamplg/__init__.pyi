@@ -10,5 +10,8 @@ from .loading import load as load
 from .logs import read_log as read_log
 from .psim import PSIM as PSIM
 from .records import Record as Record
+from .rivers import RiverDetector as RiverDetector
+from .rivers import RiverForecaster as RiverForecaster
+from .rivers import RiverPSIM as RiverPSIM
 from .service.client import Publisher as Publisher
 from .service.client import Subscriber as Subscriber
