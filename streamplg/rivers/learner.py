@@ -19,11 +19,12 @@ import numpy as np
 
 from streamplg.kernels.guard import GATE, GUARD_SIZE, PATIENCE, admits
 from streamplg.records import LARGEST, Array, Signals
-from streamplg.rivers.statistics import Errors, Scale
+from streamplg.rivers.statistics import Errors, Scale, Trust
 
 LAGS = 4
 FED = 3  # steps of the predictive state that the map sees
-WARM_UP = 100  # ticks
+UNGUARDED, WARM_UP = 20, 100  # errors measured before the guard acts, and before warming ends
+NORM = 32  # bounds the inputs' mean squared length, as a gradient step's stability depends on it
 
 
 class Tick(NamedTuple):
@@ -51,7 +52,8 @@ class Learner:
         later = [f"Δ{name}" for name in u] + [f"error {name}" for name in y if l]
         self.names += [f"{name}[t+{i}]" for i in range(1, k) for name in later]
         self.inputs, self.targets = Scale((size,), centred=True), Scale((k, p), centred=False)
-        self.errors = Errors(k, p)
+        self.shrinkage = min(NORM / len(self.names), 1.0) ** 0.5
+        self.trust, self.errors = Trust(k, p), Errors(k, p)
         self.start = Tick(*(np.full(n, np.nan) for n in (p + l, p, size, (self.fed, p))))
         self.start.gap.fill(0)
         self.restart()
@@ -75,7 +77,7 @@ class Learner:
         expected = before.state[0]
         scores = np.minimum(np.abs(y - expected) / self.std(1)[0], LARGEST)
         seen = ~np.isnan(y)
-        if self.robust and not self.warming:
+        if self.robust and len(self.history) >= LAGS and self.errors.count.max() >= UNGUARDED:
             for j in np.flatnonzero(~np.isnan(scores)).tolist():
                 seen[j] = admits(self.guard[j], scores[j] ** 2)
                 if seen[j] and self.doubts[j] == PATIENCE and scores[j] > GATE:
@@ -97,26 +99,30 @@ class Learner:
 
     def learn(self) -> None:
         ticks, p = list(self.history), self.p
-        x = self.inputs.standardised(np.array([tick.x for tick in ticks]))
+        x = self.shrinkage * self.inputs.standardised(np.array([tick.x for tick in ticks]))
         levels = np.array([tick.z[:p] for tick in ticks])
         observed = np.where([tick.gap == 0 for tick in ticks], levels, np.nan)
         later = x[:, self.later]
         planned = np.where(np.arange(len(self.later)) < self.l, later, 0.0)
         steps = min(self.k, len(ticks) - 1)
-        changes, errors = np.full((2, self.k, p), np.nan)
+        changes, answers, informed = np.full((3, self.k, p), np.nan)
         changes[:steps] = observed[0] - levels[1 : steps + 1]
         self.targets.update(changes)
-        scale = self.targets.std
+        scale = np.where(self.targets.std > 0, self.targets.std, np.nan)
         for h in range(steps):
-            errors[h] = changes[h] - scale[h] * self.predict(h, x[h + 1], planned[h:0:-1])
-            # A target waits h ticks more than it must. So the regressor that gave the error
-            # above had seen nothing after that forecast's start, and the error is a fair one.
+            answers[h] = self.predict(h, x[h + 1], planned[h:0:-1])
+            # Trust is judged given the errors e, or feedback would bias it too.
+            informed[h] = self.predict(h, x[h + 1], later[h:0:-1]) if h and self.l else answers[h]
+            # A target waits h ticks more than it must. So the regressor that gave the answers
+            # above had seen nothing after their forecast's start, and its error is a fair one.
             if (first := 2 * h + 1) < len(ticks):
                 example = self.example(x[first], later[first - 1 : h : -1])
-                targets = (observed[h] - levels[first]) / np.where(scale[h] > 0, scale[h], np.nan)
+                targets = (observed[h] - observed[first]) / scale[h]
                 for regressor, target in zip(self.regressors[h], targets.tolist(), strict=True):
                     if target == target:
                         regressor.learn_one(example.copy(), target)
+        errors = changes - self.targets.std * self.trust.weight * answers
+        self.trust.update(informed, changes / scale)
         self.errors.update(errors, [tick.gap for tick in ticks[1 : steps + 1]])
 
     def forecast(self, plan: Array) -> Array:
@@ -150,10 +156,10 @@ class Learner:
         """Return the observations expected after a tick, given the changes of action to come."""
         rows = np.full((len(moves) + 1, len(tick.x)), np.nan)
         rows[0], rows[1:, self.later[: self.l]] = tick.x, moves
-        x = self.inputs.standardised(rows)
+        x = self.shrinkage * self.inputs.standardised(rows)
         later = x[1:, self.later]
         changes = [self.predict(h, x[0], later[:h]) for h in range(len(moves))]
-        return tick.z[: self.p] + self.targets.std[: len(moves)] * changes
+        return tick.z[: self.p] + (self.targets.std * self.trust.weight)[: len(moves)] * changes
 
     def predict(self, h: int, x: Array, later: Array) -> Sequence[float]:
         example = self.example(x, later)

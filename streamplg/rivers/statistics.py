@@ -6,6 +6,8 @@ import numpy as np
 
 from streamplg.records import Array
 
+MEMORY = 200  # ticks, for errors and for trust
+
 
 class Scale:
     """Standardises values online, so that a regressor never meets the user's units."""
@@ -34,10 +36,24 @@ class Scale:
         return np.where(np.isnan(values), 0.0, deviations / np.where(bound > 0, self.std, 1.0))
 
 
+class Trust:
+    """The multiple of each regressor's answers, from 0 to 1, that has lately fitted best.
+
+    It pulls the forecasts of one that is lost, or has diverged, back to the last value.
+    """
+
+    def __init__(self, k: int, p: int) -> None:
+        self.agreement, self.power, self.weight = (np.zeros((k, p)) for _ in range(3))
+
+    def update(self, answers: Array, targets: Array) -> None:
+        known = ~np.isnan(targets)
+        self.agreement += np.where(known, answers * targets - self.agreement, 0.0) / MEMORY
+        self.power += np.where(known, answers**2 - self.power, 0.0) / MEMORY
+        self.weight = np.clip(self.agreement, 0.0, self.power) / np.maximum(self.power, 1e-300)
+
+
 class Errors:
     """Each channel's mean squared error, by the ticks from its last observation to the target."""
-
-    MEMORY = 200  # ticks
 
     def __init__(self, k: int, p: int) -> None:
         self.count, self.variance = np.zeros((k, p)), np.zeros((k, p))
@@ -48,9 +64,12 @@ class Errors:
         steps = np.arange(len(gaps))[:, None] + np.reshape(gaps, (-1, p)).astype(int)
         rows, channels = np.nonzero(~np.isnan(errors))
         where = np.minimum(steps[rows, channels], k - 1), channels
-        self.count[where] += 1
-        rate = np.maximum(2 / (self.count[where] + 1), 1 / self.MEMORY)
-        self.variance[where] += rate * (errors[rows, channels] ** 2 - self.variance[where])
+        sums, counts = np.zeros((2, k, p))  # forecasts made during one gap share an entry
+        np.add.at(sums, where, errors[rows, channels] ** 2)
+        np.add.at(counts, where, 1.0)
+        self.count += counts > 0
+        rate = np.maximum(2 / (self.count + 1), 1 / MEMORY)
+        self.variance += rate * (sums - counts * self.variance) / np.maximum(counts, 1.0)
 
     def std(self, steps: Array) -> Array:
         """Look up (rows, p) steps, where 0 is one tick ahead. Past k, variances grow linearly."""

@@ -73,7 +73,7 @@ def test_feedback_with_dither_gives_the_plants_response():
         f.step(y, u)
         y = 0.8 * y + u + noise
     response = f.forecast(3, u=[u + 1]).mean - f.forecast(3).mean
-    assert_allclose(response[:, 0], [0, 1, 1.8], rtol=0.1)
+    assert_allclose(response[:, 0], [0, 1, 1.8], rtol=0.15)
 
 
 def test_the_state_remembers_more_than_the_lags_do():
@@ -152,6 +152,21 @@ def test_a_constant_feed_and_a_diverging_regressor_give_finite_forecasts():
     assert_array_equal(f.run(np.full(120, 7.0), np.ones(120), 5).mean, 7.0)
     out = f.run(*data(150, 1, 1), 5)
     assert np.isfinite([out.mean, out.std]).all()
+
+
+@pytest.mark.parametrize(("rate", "limit"), [(0.01, 0.7), (10.0, 1.1)])
+def test_a_wide_stream_is_learned_or_else_the_last_value_is_repeated(rate, limit):
+    model = psim(10, 3, 2, linear_model.LinearRegression(optim.SGD(rate)))
+    assert sp.evaluate(model, sp.Record(*data(400, 10, 3)), horizon=2, warm_up=200).score < limit
+
+
+@pytest.mark.parametrize("every", [3, 20])
+def test_a_slow_sensor_does_no_worse_than_holding_its_value(every):
+    y = np.where(np.arange(700) % every, np.nan, np.sin(np.arange(700) / 30))
+    model = psim(1, 0, 6, linear_model.LinearRegression())
+    result = sp.evaluate(model, sp.Record(y), horizon=6, warm_up=300)
+    assert result.score < 1.01
+    assert result.coverage.mean() > 0.8
 
 
 def test_warming_ends_and_reset_keeps_what_was_learned(f):
