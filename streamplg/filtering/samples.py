@@ -4,6 +4,7 @@ import operator
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 from numpy.typing import ArrayLike
 
 from streamplg.errors import DataError
@@ -16,29 +17,37 @@ MAX_RESULT = 2**30  # numbers in the forecasts of one call: 8 GiB each of means 
 class Inlet:
     """The place where a kernel reads the next sample: the last p + l items of `memory`."""
 
-    __slots__ = ("_numbers", "_u", "_u_shape", "_y", "_y_shape")
+    __slots__ = ("_u", "_u_view", "_y", "_y_view")
 
     def __init__(self, memory: Array, p: int, l: int) -> None:
         sample = memory[len(memory) - p - l :]
         self._y, self._u = sample[:p], sample[p:]
-        self._y_shape, self._u_shape = (p,), (l,)
-        self._numbers: Any = sample.data  # a memoryview takes a float faster than an array does
+        # A memoryview is written faster than an array, and refuses any other shape or type.
+        self._y_view: Any = self._y.data
+        self._u_view: Any = self._u.data
 
     def put(self, y: Any, u: Any) -> None:
         """Copy a sample in. Each usual form has its own line, as this is most of a step's cost."""
         try:
-            if isinstance(y, float) and self._y_shape == (1,):
-                self._numbers[0] = y
-            elif type(y) is np.ndarray and y.shape == self._y_shape:
-                self._y[...] = y
+            if type(y) is ndarray:
+                self._y_view[:] = y
+            elif isinstance(y, float) and len(self._y_view) == 1:
+                self._y_view[0] = y
             else:
                 _put(y, self._y, "y")
-            if isinstance(u, float) and self._u_shape == (1,):
-                self._numbers[-1] = u
-            elif type(u) is np.ndarray and u.shape == self._u_shape:
-                self._u[...] = u
+            if type(u) is ndarray:
+                self._u_view[:] = u
+            elif isinstance(u, float) and len(self._u_view) == 1:
+                self._u_view[0] = u
             else:
                 _put(u, self._u, "u")
+        except (TypeError, ValueError, OverflowError):
+            self._convert(y, u)
+
+    def _convert(self, y: Any, u: Any) -> None:
+        try:
+            _put(y, self._y, "y")
+            _put(u, self._u, "u")
         except DataError:
             raise
         except (TypeError, ValueError, OverflowError) as error:
