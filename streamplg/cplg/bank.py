@@ -7,7 +7,8 @@ from streamplg.errors import DataError
 from streamplg.filtering import Engine, Forecast
 from streamplg.filtering.samples import checked_horizon
 from streamplg.kernels.cplg import bank
-from streamplg.kernels.cplg.bank import TILE
+from streamplg.kernels.cplg.bank import BATCH, TILE
+from streamplg.kernels.memory import padded
 from streamplg.records import Array, as_floats, refuse_huge
 
 MAX_BYTES = 2**35  # if every stream came to have a covariance of its own
@@ -25,7 +26,7 @@ class Bank:
         if not (isinstance(streams, int | np.integer) and 1 <= streams <= most):
             raise DataError(f"a bank of this model holds 1 to {most:,} streams, not {streams!r}")
         self._engine, self._streams = engine, streams
-        tiles = -(-streams // TILE)
+        tiles, rows = -(-streams // TILE), engine.p + order
         self._arrays = bank.Arrays(
             params=engine.params,
             shared=engine.start.copy(),
@@ -33,7 +34,9 @@ class Bank:
             # Untouched rows cost no memory, and only a stream with a gap touches its row.
             states=np.empty((streams, len(engine.start))),
             apart=np.zeros(tiles, np.int64),
-            scratch=np.zeros((3 * (engine.p + order) + 2 * engine.l, TILE)),
+            scratch=np.zeros((3 * rows + 2 * engine.l, TILE)),
+            batch=np.zeros((1 + len(engine.start) + rows * padded(rows), BATCH)),
+            queue=np.zeros((2, BATCH), np.int64),
         )
         self.reset()
 
@@ -55,7 +58,7 @@ class Bank:
             refuse_huge(plans, "u")
         shared = not np.count_nonzero(self._arrays.apart)
         mean, std = np.empty(shape), np.empty((1, horizon, p) if shared else shape)
-        bank.forecast(*self._arrays, plans, mean, std)
+        bank.forecast(*self._arrays[:6], plans, mean, std)
         return Forecast(mean, np.broadcast_to(std, shape))
 
     def reset(self) -> None:

@@ -29,6 +29,7 @@ Lanes: TypeAlias = Any
 
 # Doubles in one AVX register. LLVM splits or joins them to suit other processors.
 WIDTH = 4
+LINE = 8  # doubles in a cache line
 
 _DOUBLE, _INDEX = ir.DoubleType(), ir.IntType(32)
 _POINTER = types.CPointer(types.float64)
@@ -62,7 +63,8 @@ def _keep_loops_plain(builder: Any) -> None:
 
 
 @intrinsic
-def _plain_loops(_: Any) -> Any:
+def plain_loops(_: Any) -> Any:
+    """Ask for plain loops in a function that offsets no pointer itself. Its callees' count too."""
     return types.void(), lambda _, builder, *__: _keep_loops_plain(builder)
 
 
@@ -77,6 +79,17 @@ def pointer(_: Any, array: Any) -> Any:
         return context.make_array(array)(context, builder, args[0]).data
 
     return _POINTER(array), emit
+
+
+@intrinsic
+def aligned(_: Any, start: Any) -> Any:
+    """Skip fewer than `LINE` doubles, to the start of a cache line: lanes across two are slow."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        index = builder.lshr(builder.ptrtoint(args[0], cgutils.intp_t), cgutils.intp_t(3))
+        return builder.gep(args[0], [builder.and_(builder.neg(index), cgutils.intp_t(LINE - 1))])
+
+    return _POINTER(_POINTER), emit
 
 
 @intrinsic(prefer_literal=True)
@@ -112,9 +125,83 @@ def scatter(_: Any, start: Any, stride: Any, values: Any) -> Any:
     return types.void(start, types.intp, values), emit
 
 
+def _addresses(context: Any, builder: Any, signature: Any, args: Any, width: int) -> list[Any]:
+    offsets = context.make_array(signature.args[1])(context, builder, args[1]).data
+    places = (builder.gep(offsets, [_INDEX(lane)]) for lane in range(width))
+    return [builder.gep(args[0], [builder.load(place)]) for place in places]
+
+
+@intrinsic(prefer_literal=True)
+def gather_at(_: Any, start: Any, offsets: Any, width: Any) -> Any:
+    """Return start[offsets[0]], start[offsets[1]], … as lanes."""
+    result = _Lanes(width.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        addresses = _addresses(context, builder, signature, args, result.width)
+        vector = result.vector(ir.Undefined)
+        for lane, address in enumerate(addresses):
+            vector = builder.insert_element(vector, builder.load(address), _INDEX(lane))
+        return vector
+
+    return result(start, offsets, width), emit
+
+
+@intrinsic
+def scatter_at(_: Any, start: Any, offsets: Any, values: Any) -> Any:
+    """Write lanes to start[offsets[0]], start[offsets[1]], …"""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        for lane, address in enumerate(_addresses(context, builder, signature, args, values.width)):
+            builder.store(builder.extract_element(args[2], _INDEX(lane)), address)
+
+    return types.void(start, offsets, values), emit
+
+
+@intrinsic
+def group_size(_: Any, like: Any) -> Any:
+    """Return the rows that one value holds: `WIDTH`, or 1 if `like` has streams in its lanes."""
+    size = 1 if isinstance(like, _LanePointer) else WIDTH
+    return types.intp(like), lambda *_: cgutils.intp_t(size)
+
+
+@intrinsic
+def grouped(_: Any, start: Any, like: Any) -> Any:
+    """View the rows from `start` in groups of `group_size(like)`."""
+    result = start if isinstance(like, _LanePointer) else _LanePointer(WIDTH)
+    return result(start, like), lambda *call: call[3][0]
+
+
+@intrinsic
+def root(_: Any, values: Any) -> Any:
+    """Return the square root of a number, or of each lane."""
+
+    def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        name = f"llvm.sqrt.v{values.width}f64" if isinstance(values, _Lanes) else "llvm.sqrt.f64"
+        of = ir.FunctionType(args[0].type, [args[0].type])
+        return builder.call(cgutils.get_or_insert_function(builder.module, of, name), args)
+
+    return values(values), emit
+
+
+@intrinsic
+def if_above(_: Any, values: Any, floor: Any, then: Any, otherwise: Any) -> Any:
+    """Return `then if values > floor else otherwise`, for a number or for each lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        left, right, *choices = (
+            _widen(context, builder, *each, values)
+            for each in zip(args, signature.args, strict=True)
+        )
+        return builder.select(builder.fcmp_ordered(">", left, right), *choices)
+
+    return values(values, floor, then, otherwise), emit
+
+
 @intrinsic
 def total(_: Any, values: Any) -> Any:
-    """Return the sum of the lanes, always added in the same order."""
+    """Return the sum of the lanes, always added in the same order. A number is its own sum."""
+    if values == types.float64:
+        return values(values), lambda *call: call[3][0]
 
     def emit(_: Any, builder: Any, __: Any, args: Any) -> Any:
         terms = [builder.extract_element(args[0], _INDEX(lane)) for lane in range(values.width)]
@@ -125,21 +212,23 @@ def total(_: Any, values: Any) -> Any:
     return types.float64(values), emit
 
 
+def _widen(context: Any, builder: Any, value: Any, of: Any, result: Any) -> Any:
+    if of == result:
+        return value
+    number = context.cast(builder, value, of, types.float64)
+    first = builder.insert_element(result.vector(ir.Undefined), number, _INDEX(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, result.width)(None))
+
+
 def _define_arithmetic(operators: tuple[Any, Any], instruction: str) -> None:
     def typer(left: Any, right: Any) -> Any:
         return next((side for side in (left, right) if isinstance(side, _Lanes)), None)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        result = signature.return_type
-
-        def widen(value: Any, of: Any) -> Any:
-            if of == result:
-                return value
-            number = context.cast(builder, value, of, types.float64)
-            first = builder.insert_element(result.vector(ir.Undefined), number, _INDEX(0))
-            return builder.shuffle_vector(first, first, ir.VectorType(_INDEX, result.width)(None))
-
-        operands = map(widen, args, signature.args)
+        operands = (
+            _widen(context, builder, *each, signature.return_type)
+            for each in zip(args, signature.args, strict=True)
+        )
         return getattr(builder, instruction)(*operands, flags=("contract",))
 
     for each in operators:
@@ -207,13 +296,13 @@ def padded(count: int) -> int:
 
 @inline
 def copy(source: Pointer, target: Pointer, count: int) -> None:
-    _plain_loops()
+    plain_loops()
     for i in range(count):
         target[i] = source[i]
 
 
 @inline
 def fill(target: Pointer, count: int, value: float) -> None:
-    _plain_loops()
+    plain_loops()
     for i in range(count):
         target[i] = value

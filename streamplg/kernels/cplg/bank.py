@@ -2,6 +2,7 @@
 
 Streams that share the covariance keep only s and their last action, in tiles that hold one stream
 in each SIMD lane. A stream that is `apart` has a whole state of its own, and its lane is ignored.
+Those streams move their covariances in batches, again with one stream in each lane.
 """
 
 import math
@@ -10,17 +11,35 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamplg.kernels.cplg.factor import measure_later, refactor, settled
+from streamplg.kernels.cplg.factor import (
+    measure_later,
+    refactor,
+    settled,
+    take_stock,
+    triangularise,
+)
+from streamplg.kernels.cplg.filter import absorb, forget_lost, observe
 from streamplg.kernels.cplg.filter import forecast as forecast_stream
-from streamplg.kernels.cplg.filter import update
-from streamplg.kernels.cplg.layout import Plant, stream, unpack
+from streamplg.kernels.cplg.layout import Plant, Stream, stream, unpack
 from streamplg.kernels.cplg.mean import correct, propagate
 from streamplg.kernels.drivers import HELD, any_huge, complete, hold
-from streamplg.kernels.jit import inline, kernel
-from streamplg.kernels.memory import Pointer, copy, fill, gather, lanes, pointer, scatter
+from streamplg.kernels.jit import inline, kernel, routine
+from streamplg.kernels.memory import (
+    Pointer,
+    aligned,
+    copy,
+    fill,
+    gather,
+    gather_at,
+    lanes,
+    pointer,
+    scatter,
+    scatter_at,
+)
 from streamplg.records import LARGEST, Array
 
 TILE = 32  # enough independent sums to keep the multipliers busy
+BATCH = 8  # few enough that their covariances stay in the nearest cache
 
 Flags = NDArray[np.int64]
 
@@ -32,6 +51,8 @@ class Arrays(NamedTuple):
     states: Array  # (streams, state)
     apart: Flags  # for each tile, a bit for each lane
     scratch: Array
+    batch: Array  # a state and work columns in BATCH lanes, and one line to align them
+    queue: Flags  # (2, BATCH): a batch's streams, and where each begins in `states`
 
 
 @inline
@@ -90,6 +111,8 @@ def step(
     states: Array,
     apart: Flags,
     scratch: Array,
+    batch: Array,
+    queue: Flags,
     y: Array,
     u: Array,
 ) -> bool:
@@ -103,7 +126,7 @@ def step(
         _part(m, shared, tiles, states, apart, y)
     if not settled(m, f):
         fill(f.seen, m.p, 0.0)
-        refactor(m, f)
+        refactor(m, f, True)
     for index in range(len(tiles)):
         first, tile = index * TILE, pointer(tiles) + index * (m.n + m.l) * TILE
         count, held = min(TILE, len(y) - first), tile + m.n * TILE
@@ -117,16 +140,70 @@ def step(
         correct(m, f, f.gain, 1, lanes(inputs, TILE), items, items)
         for j in range(m.n):
             lanes(tile, TILE)[j] = items[m.p + j]
-        if apart[index]:
-            for lane in range(count):
-                if apart[index] >> lane & 1:
-                    state = pointer(states[first + lane])
-                    _store(held + lane, m.l, 1, state + HELD, 0)
-                    update(m, state, pointer(y[first + lane]), state + HELD)
-                    if settled(m, f) and settled(m, stream(m, state)):
-                        apart[index] &= ~(1 << lane)
-                        _join(m, state, tile + lane)
+    for j in range(forget_lost(m, pointer(shared)), m.n):
+        for index in range(len(tiles)):
+            fill(pointer(tiles[index, j]), TILE, m.first_mean[j])
+    members, filled = queue[0], 0
+    for index in range(len(tiles)):
+        for lane in range(TILE if apart[index] else 0):
+            if apart[index] >> lane & 1:
+                members[filled] = index * TILE + lane
+                filled += 1
+                if filled == BATCH:
+                    _step_apart(m, f, tiles, states, apart, batch, queue, filled, y)
+                    filled = 0
+    if filled:
+        _step_apart(m, f, tiles, states, apart, batch, queue, filled, y)
     return True
+
+
+@routine
+def _step_apart(
+    m: Plant,
+    shared: Stream,
+    tiles: Array,
+    states: Array,
+    apart: Flags,
+    batch: Array,
+    queue: Flags,
+    count: int,
+    y: Array,
+) -> None:
+    """Step the first `count` streams in the queue."""
+    members, offsets = queue[0], queue[1]
+    for lane in range(BATCH):
+        k = members[min(lane, count - 1)]  # spare lanes repeat the last stream
+        offsets[lane] = k * states.shape[1]
+        copy(pointer(y) + k * m.p, stream(m, pointer(states) + offsets[lane]).seen, m.p)
+    _triangularise_batch(m, states, offsets, lanes(aligned(pointer(batch)), BATCH))
+    for member in range(count):
+        k, state = members[member], pointer(states) + offsets[member]
+        index, lane, f = k // TILE, k % TILE, stream(m, state)
+        home = pointer(tiles) + (index * (m.n + m.l) * TILE + lane)
+        _store(home + m.n * TILE, m.l, 1, state + HELD, 0)
+        take_stock(m, f, observe(m, f, f.seen, state + HELD)[1])
+        absorb(m, f)
+        forget_lost(m, state)
+        if settled(m, shared) and settled(m, f):
+            apart[index] &= ~(1 << lane)
+            _join(m, state, home)
+
+
+@inline
+def _triangularise_batch(m: Plant, states: Array, offsets: Flags, batch: Pointer) -> None:
+    first, f, rows = stream(m, pointer(states)), stream(m, batch), m.p + m.n
+    for i in range(m.p):
+        f.seen[i] = gather_at(first.seen + i, offsets, BATCH)
+        f.std[i] = gather_at(first.std + i, offsets, BATCH)
+    for k in range(m.p, rows):
+        for i in range(k * m.height + k, k * m.height + rows):
+            f.gain[i] = gather_at(first.gain + i, offsets, BATCH)
+    triangularise(m, f, batch + states.shape[1])
+    for i in range(m.p):
+        scatter_at(first.whitener + i, offsets, f.whitener[i])
+    for k in range(rows):
+        for i in range(k * m.height + k, k * m.height + rows):
+            scatter_at(first.gain + i, offsets, f.gain[i])
 
 
 @inline

@@ -3,13 +3,30 @@
 Householder reflections turn [N, F L] into the triangular factor of z's covariance. Its first p
 columns are the gain, and the others are the next L. Nothing is ever subtracted from a variance,
 so none can turn negative.
+
+For one stream a register holds a group of rows. Groups are counted from the last row, since the
+rows above are the first to be finished. A bank runs the same code with a stream in each lane, which
+is why the reflections choose with `if_above` and not with branches.
 """
 
 import math
 
-from streamplg.kernels.cplg.layout import Plant, Stream, copy_columns
+from streamplg.kernels.cplg.layout import Plant, Stream
 from streamplg.kernels.jit import inline, routine
-from streamplg.kernels.memory import WIDTH, Lanes, Pointer, copy, fill, lanes, total
+from streamplg.kernels.memory import (
+    WIDTH,
+    Lanes,
+    Pointer,
+    copy,
+    fill,
+    group_size,
+    grouped,
+    if_above,
+    lanes,
+    plain_loops,
+    root,
+    total,
+)
 
 # A channel whose variance falls by this factor, given those before it, repeats them to rounding.
 _REDUNDANT = 1e-28
@@ -20,76 +37,94 @@ _UNMOVED = 1e-14
 
 
 @inline
-def _map_factor(m: Plant, f: Stream) -> None:
-    """Write F L to the work columns from p on."""
-    stride = m.height // WIDTH
-    for k in range(m.n):
-        column, target = f.factor + (k * m.height + m.p), lanes(m.work, WIDTH) + (m.p + k) * stride
-        for item in range(k // WIDTH, stride):
-            entries = lanes(m.system, WIDTH) + item
-            value = entries[k * stride] * column[k]
-            for j in range(k + 1, min(m.n, (item + 1) * WIDTH)):
-                value += entries[j * stride] * column[j]
-            target[item] = value
+def _map_column(m: Plant, f: Stream, k: int, target: Pointer) -> None:
+    """Write column k of F L."""
+    column, end, group = f.factor + (k * m.height + m.p), m.p + m.n, group_size(target)
+    while end > k:
+        entries = m.system + (end - group)
+        value = grouped(entries + k * m.height, target)[0] * column[k]
+        for j in range(k + 1, min(m.n, end)):
+            value += grouped(entries + j * m.height, target)[0] * column[j]
+        grouped(target + (end - group), target)[0] = value
+        end -= group
 
 
 @inline
-def _reflect(m: Plant, row: int, work: Pointer, count: int, target: Pointer, floor: float) -> float:
+def _reflect(m: Plant, row: int, work: Pointer, count: int, target: Pointer, floor: Lanes) -> Lanes:
     """Fold `row` of `count` work columns into N's column, giving `target`; return 1 / its pivot.
 
-    A row whose variance is at most `floor` is left alone, and gives 0.
+    A row whose variance is not above `floor` is left alone, and gives 0.
     """
-    noise = m.noise + row * m.height
-    stride, first, own = m.height // WIDTH, row // WIDTH, noise[row]
-    carried = work[row] ** 2
+    group, noise, weights = group_size(work), m.noise + row * m.height, work + row
+    own, carried = noise[row], weights[0] * weights[0]
+    variance = own * own + carried  # summed beside `carried`, so that the root can start sooner
     for k in range(1, count):
-        carried += work[k * m.height + row] ** 2
-    variance = carried + own**2
-    if not variance > floor:
-        return 0.0
+        square = weights[k * m.height] * weights[k * m.height]
+        carried, variance = carried + square, variance + square
     # Of the two reflections, this one divides by nothing that has to wait for the root.
-    pivot, per_variance = math.sqrt(variance), 1.0 / variance
-    per_carried = 1.0 / carried if carried > _UNDERFLOW else 0.0
-    # The register that holds `row` itself goes last, as the others read their weights from it.
-    for item in range(stride - 1, first - 1, -1):
-        entries, old = lanes(work, WIDTH) + item, lanes(noise, WIDTH)[item]
-        overlap = entries[0] * work[row]
+    pivot, per_variance = root(variance), if_above(variance, floor, 1.0 / variance, 0.0)
+    per_carried = if_above(variance, floor, if_above(carried, _UNDERFLOW, 1.0 / carried, 0.0), 0.0)
+    per_pivot = per_variance * pivot
+    kept = if_above(variance, floor, own * per_pivot, 1.0)
+    # A group that holds `row` itself goes last, as the others read their weights from it.
+    first = m.p + m.n - group
+    while first + group > row + 1:
+        entries, old = work + first, grouped(noise + first, work)[0]
+        overlap = grouped(entries, work)[0] * weights[0]
         for k in range(1, count):
-            overlap += entries[k * stride] * work[k * m.height + row]
+            overlap += grouped(entries + k * m.height, work)[0] * weights[k * m.height]
         along = overlap * per_carried
         turn = along + (along * own - old) * per_variance * pivot
         for k in range(count):
-            entries[k * stride] -= turn * work[k * m.height + row]
-        column = (overlap + old * own) * per_variance * pivot
-        if item == first:  # what is left above the diagonal is rounding
-            column *= lanes(m.step_mask + (WIDTH - row % WIDTH), WIDTH)[0]
-        lanes(target, WIDTH)[item] = column
-    return float(per_variance * pivot)
+            grouped(entries + k * m.height, work)[0] -= turn * weights[k * m.height]
+        column = overlap * per_pivot + old * kept
+        if first < row:  # what is left above the diagonal is rounding
+            column *= grouped(m.step_mask + (WIDTH + first - row), work)[0]
+        grouped(target + first, work)[0] = column
+        first -= group
+    target[row] = if_above(variance, floor, pivot, own)
+    return per_pivot
+
+
+@inline
+def triangularise(m: Plant, f: Stream, work: Pointer) -> None:
+    """Replace L, the gain and the whitener by the next tick's, on the channels in `f.seen`."""
+    work, count = work + m.p * m.height, 0
+    for row in range(m.p + m.n):
+        if row < m.n:  # made when first needed, it fills the wait for the last row's root
+            _map_column(m, f, row, work + count * m.height)
+            count += 1
+        target = f.gain + row * m.height
+        if row >= m.p:
+            _reflect(m, row, work, count, target, _UNDERFLOW)
+            continue
+        # No variance is above the NaN of a missing channel.
+        floor = _REDUNDANT * f.std[row] * f.std[row] + _UNDERFLOW + 0.0 * f.seen[row]
+        f.whitener[row] = _reflect(m, row, work, count, target, floor)
+        silent = if_above(f.whitener[row], 0.0, 0.0, 1.0)
+        if total(silent) > 0:  # this channel's noise stays unknown, and it may drive later rows
+            work, count = work + -m.height, count + 1
+            for i in range(m.p + m.n):
+                work[i] = silent * target[i]
+                target[i] -= work[i]
+
+
+@inline
+def take_stock(m: Plant, f: Stream, complete: bool) -> None:
+    """Measure a new L, and count the ticks for which it has stood still."""
+    plain_loops()
+    previous = f.std[0]
+    measure_next(m, f)
+    unmoved = complete and abs(f.std[0] - previous) <= _UNMOVED * previous
+    f.calm[0] = f.calm[0] + 1 if unmoved and _keeps_fingerprint(m, f) else 0.0
 
 
 @routine
-def refactor(m: Plant, f: Stream) -> None:
-    """Advance L and the gain by one tick, on the channels in `f.seen`."""
-    _map_factor(m, f)
-    previous, complete = f.whitener[0], True
-    work, unused = m.work + m.p * m.height, 0
-    for i in range(m.p):
-        target, floor = f.gain + i * m.height, max(_REDUNDANT * f.std[i] ** 2, _UNDERFLOW)
-        if math.isnan(f.seen[i]):
-            f.whitener[i], complete = 0.0, False
-        else:
-            f.whitener[i] = _reflect(m, i, work, unused + min(i + 1, m.n), target, floor)
-        if f.whitener[i] == 0:  # this channel's noise stays unknown, and it may drive later rows
-            work, unused = work + -m.height, unused + 1
-            copy_columns(m, m.noise + i * m.height, work, 1)
-            fill(target, m.height, 0.0)
-    for row in range(m.p, m.p + m.n):
-        target = f.gain + row * m.height
-        if _reflect(m, row, work, unused + min(row + 1, m.n), target, _UNDERFLOW) == 0:
-            copy_columns(m, m.noise + row * m.height, target, 1)
-    unmoved = complete and abs(f.whitener[0] - previous) <= _UNMOVED * previous
-    f.calm[0] = f.calm[0] + 1 if unmoved and _keeps_fingerprint(m, f) else 0.0
-    measure_next(m, f)
+def refactor(m: Plant, f: Stream, complete: bool) -> None:
+    """Advance one stream's covariance by a tick. `complete` says that every channel came."""
+    plain_loops()
+    triangularise(m, f, m.work)
+    take_stock(m, f, complete)
 
 
 @inline
@@ -98,6 +133,7 @@ def _keeps_fingerprint(m: Plant, f: Stream) -> bool:
 
     L itself is no guide: where the covariance is nearly singular, its factor keeps wandering.
     """
+    plain_loops()
     same = True
     for row in range(m.p + m.n):
         variance = gain = 0.0
@@ -144,6 +180,7 @@ def signal_variance(m: Plant, f: Stream, i: int) -> float:
 @inline
 def measure_next(m: Plant, f: Stream) -> None:
     """Set the standard deviations of the next observation."""
+    plain_loops()
     for i in range(m.p):
         f.std[i] = math.sqrt(signal_variance(m, f, i) + m.noise_variance[i])
 

@@ -1,6 +1,7 @@
 """Where a cPLG's parameters and a stream's state lie in their flat arrays.
 
 Matrices are stored by columns of `height` numbers: the p + n rows of z, padded to whole registers.
+A register may begin above a column's first row, in the padding of the column before it.
 """
 
 from typing import NamedTuple
@@ -10,7 +11,7 @@ import numpy as np
 from streamplg.kernels.drivers import HELD
 from streamplg.kernels.guard import GUARD_SIZE
 from streamplg.kernels.jit import inline
-from streamplg.kernels.memory import WIDTH, Pointer, lanes, padded
+from streamplg.kernels.memory import LINE, WIDTH, Pointer, aligned, copy, padded
 from streamplg.records import Array
 
 _HEADER = 8
@@ -23,6 +24,7 @@ class Plant(NamedTuple):
     height: int
     robust: bool
     remembers: bool  # whether a stream keeps the factor from before its last sample
+    visible: int  # the states from this one on never reach an observation
     step_mask: Pointer  # WIDTH zeros, then WIDTH ones
     system: Pointer  # columns: F, G, bias
     noise: Pointer  # columns of N
@@ -59,7 +61,7 @@ def unpack(params: Pointer) -> Plant:
     noise_variance = readout + p * height
     first_mean = noise_variance + height
     first_factor = first_mean + height
-    z = first_factor + n * height
+    z = aligned(first_factor + n * height)
     return Plant(
         n,
         p,
@@ -67,6 +69,7 @@ def unpack(params: Pointer) -> Plant:
         height,
         params[4] != 0,
         params[5] != 0,
+        int(params[6]),
         params + _HEADER,
         system,
         noise,
@@ -77,7 +80,7 @@ def unpack(params: Pointer) -> Plant:
         z,
         z + height,
         z + 2 * height,
-        z + 4 * height,
+        z + (5 * height - p - n),  # its columns end on whole registers
     )
 
 
@@ -87,7 +90,7 @@ def stream(m: Plant, state: Pointer) -> Stream:
     mean = calm + 1
     seen = mean + 2 * m.n
     guard = seen + 3 * m.p
-    gain = guard + GUARD_SIZE * m.p
+    gain = guard + (GUARD_SIZE * m.p + WIDTH)
     factor = gain + m.p * m.height
     fingerprint = factor + m.n * m.height
     return Stream(
@@ -106,9 +109,11 @@ def stream(m: Plant, state: Pointer) -> Stream:
 
 
 @inline
-def copy_columns(m: Plant, source: Pointer, target: Pointer, count: int) -> None:
-    for item in range(count * (m.height // WIDTH)):
-        lanes(target, WIDTH)[item] = lanes(source, WIDTH)[item]
+def copy_factor(m: Plant, source: Pointer, target: Pointer) -> None:
+    """Copy L's triangle, by numbers: whole registers would wait for the stores that made it."""
+    for k in range(m.n):
+        first = k * m.height + m.p + k
+        copy(source + first, target + first, m.n - k)
 
 
 def pack(
@@ -117,13 +122,16 @@ def pack(
     """Return `params` for [F G bias], N and the first s and L, and a blank state for it."""
     n = len(mean)
     p, l, height = len(system) - n, system.shape[1] - n - 1, padded(len(system))
+    visible = next(j for j in range(n + 1) if not system[: p + j, j:n].any())
 
     def columns(matrix: Array, first_row: int = 0) -> Array:
-        return np.pad(matrix.T, ((0, 0), (first_row, height - first_row - len(matrix)))).ravel()
+        result = np.zeros((matrix.shape[1], height))
+        result[:, first_row : first_row + len(matrix)] = matrix.T
+        return result.ravel()
 
     params = np.concatenate(
         [
-            [n, p, l, height, robust, remembers, 0, 0],
+            [n, p, l, height, robust, remembers, visible, 0],
             np.repeat([0.0, 1.0], WIDTH),
             columns(system),
             columns(noise),
@@ -131,8 +139,8 @@ def pack(
             columns(np.sum(noise[:p] ** 2, axis=1, keepdims=True)),
             columns(mean[:, None]),
             columns(factor, p),
-            np.zeros((4 + p + n) * height),
+            np.zeros(LINE + (4 + p + n) * height + WIDTH),
         ]
     )
-    vectors = HELD + l + 1 + 2 * n + (3 + GUARD_SIZE) * p
+    vectors = HELD + l + 1 + 2 * n + (3 + GUARD_SIZE) * p + WIDTH
     return params, np.zeros(vectors + (p + n + 1 + remembers * n) * height)

@@ -4,7 +4,7 @@ import math
 
 from streamplg.kernels.cplg.factor import measure_next, signal_variance
 from streamplg.kernels.cplg.filter import update
-from streamplg.kernels.cplg.layout import Plant, Stream, copy_columns, stream, unpack
+from streamplg.kernels.cplg.layout import Plant, Stream, copy_factor, stream, unpack
 from streamplg.kernels.cplg.mean import propagate
 from streamplg.kernels.drivers import HELD, hold
 from streamplg.kernels.jit import inline, kernel, routine
@@ -62,7 +62,7 @@ def estimate(
             _step(m, state, pointer(y) + t * m.p, pointer(u) + t * m.l)
         g.calm[0] = 0.0
         copy(f.mean_before, g.mean, m.n)
-        copy_columns(m, f.factor_before, g.factor, m.n)
+        copy_factor(m, f.factor_before, g.factor)
         measure_next(frozen, g)
         _step(frozen, scratch, f.seen, state + HELD)
         propagate(m, lanes(m.system, WIDTH), WIDTH, g.mean, state + HELD, lanes(m.z, WIDTH), m.p)
