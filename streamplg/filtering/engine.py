@@ -19,6 +19,10 @@ class Engine:
     p: int
     l: int
     commands: bool = False  # whether each update leaves the next action in the state's header
+    # A mixture's parts, and where its state holds their recent squared errors: a row of p for
+    # each learner, then one for the mixture and one for repeating the last value.
+    learners: tuple[str, ...] = ()
+    losses: int = 0
 
     @property
     def operating_action(self) -> Array:

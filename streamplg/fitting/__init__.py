@@ -2,5 +2,6 @@
 
 from streamplg.fitting.default import evaluate_fit, fit
 from streamplg.fitting.evaluation import Evaluation, evaluate
+from streamplg.fitting.psim import fit_psim
 
-__all__ = ["Evaluation", "evaluate", "evaluate_fit", "fit"]
+__all__ = ["Evaluation", "evaluate", "evaluate_fit", "fit", "fit_psim"]

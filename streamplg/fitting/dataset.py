@@ -55,7 +55,7 @@ def carried_forward(values: Array, before: Array) -> Array:
 
 
 def dataset(records: list[Record]) -> Dataset:
-    signals = _common_signals(records)
+    signals = common_signals(records)
     p, names = len(signals.observations), signals.observations + signals.actions
     unknown = np.full(len(signals.actions), np.nan)
     # One row a channel, since numpy reduces a narrow array slowly along its long axis.
@@ -91,7 +91,7 @@ def dataset(records: list[Record]) -> Dataset:
     return Dataset(np.ascontiguousarray((z / spread).T), age, moving[:p], mean, scale, signals)
 
 
-def _common_signals(records: list[Record]) -> Signals:
+def common_signals(records: list[Record]) -> Signals:
     first = records[0].signals
     for number, record in enumerate(records, 1):
         signals = record.signals

@@ -197,6 +197,19 @@ def if_above(_: Any, values: Any, floor: Any, then: Any, otherwise: Any) -> Any:
     return values(values, floor, then, otherwise), emit
 
 
+@intrinsic(prefer_literal=True)
+def integers(_: Any, start: Any, count: Any) -> Any:
+    """Return the first `count` numbers, a constant, as a tuple of integers."""
+    result = types.UniTuple(types.intp, count.literal_value)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        numbers = (builder.load(builder.gep(args[0], [_INDEX(i)])) for i in range(result.count))
+        items = [builder.fptosi(number, cgutils.intp_t) for number in numbers]
+        return context.make_tuple(builder, result, items)
+
+    return result(start, count), emit
+
+
 @intrinsic
 def total(_: Any, values: Any) -> Any:
     """Return the sum of the lanes, always added in the same order. A number is its own sum."""

@@ -1,9 +1,9 @@
-"""A PSIM, its filter and its file."""
+"""A PSIM and its filter."""
 
 import copy
-from itertools import pairwise
+from collections.abc import Sequence
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, Literal, Self, get_args
 
 import msgspec
 import numpy as np
@@ -11,126 +11,126 @@ import numpy as np
 from streamplg.errors import ModelError
 from streamplg.filtering import Engine, Filter, Model
 from streamplg.kernels.drivers import HELD
-from streamplg.kernels.psim.layout import Layout, lay_out, pack
+from streamplg.kernels.psim.layout import (
+    FROZEN,
+    MEAN,
+    ONLINE,
+    RANGE,
+    Design,
+    Learner,
+    lay_out,
+    pack,
+)
 from streamplg.kernels.psim.stream import ARITHMETIC, restart
+from streamplg.psim import storage
+from streamplg.psim.designs import Features, default_designs, scored_steps
 from streamplg.records import Array, Signals
 
 MAX_CHANNELS = 256  # observations and actions together; memory grows as their square
-
-# The blocks of a stream's state that hold what it has learned, and the block after them.
-_LEARNED = Layout._fields[Layout._fields.index("counts") : Layout._fields.index("end") + 1]
-
-
-class _Shape(msgspec.Struct, frozen=True):
-    """Steps in the predictive state, past changes that the map sees, and steps fed back to it."""
-
-    steps: int
-    lags: int
-    fed: int
-
-    @classmethod
-    def of(cls, p: int, l: int, horizon: int) -> Self:
-        # Many channels need few ticks to reveal a plant's state, and each tick costs more.
-        steps = min(horizon, 64, 640 // (p + l))
-        return cls(steps, min(max(128 // (p + l), 2), 8), min(max(48 // p, 1), 4, steps))
-
-
-class _Parameters(msgspec.Struct):
-    horizon: int
-    shape: _Shape
-    learned: dict[str, list[float]] | None
 
 
 class PSIM(Model):
     """A filter that learns as it runs, for `observations` and `actions` channels.
 
     It is trained to forecast `horizon` ticks, and reaches further by rolling forward.
+
+    Args:
+        features: "mixed" weighs several linear and nonlinear experts by their recent errors.
+            "linear" is one light expert, for large fleets. "rff" is one on random Fourier features.
+        learner: "leader" (second order), "ogd" (projected gradient descent) or "adagrad".
+        phi: 2 also predicts squares, so that standard deviations follow the stream's state.
     """
 
     kind = "psim"
 
     def __init__(
-        self, observations: int = 1, actions: int = 0, horizon: int = 10, dt: float | None = None
+        self,
+        observations: int = 1,
+        actions: int = 0,
+        horizon: int = 10,
+        dt: float | None = None,
+        *,
+        features: Features = "mixed",
+        learner: Learner = "leader",
+        phi: Literal[1, 2] = 1,
     ) -> None:
         p, l = _count(observations, "observations", 1), _count(actions, "actions", 0)
         if p + l > MAX_CHANNELS:
             raise ModelError(f"a PSIM takes at most {MAX_CHANNELS} channels in all, not {p + l}")
+        _choice(features, "features", get_args(Features))
+        _choice(learner, "learner", get_args(Learner))
+        _choice(phi, "phi", (1, 2))
         self.signals = Signals.of(p, l, dt)
         self.horizon = _count(horizon, "horizon", 1)
-        self._shape = _Shape.of(p, l, self.horizon)
+        steps = scored_steps(p, l, self.horizon)
+        self._assemble(default_designs(p, l, steps, features, learner, phi == 2), np.empty((0, 0)))
+
+    def _assemble(self, designs: Sequence[Design], maps: Array) -> None:
+        p, l = len(self.signals.observations), len(self.signals.actions)
+        self.designs, self.maps = tuple(designs), maps
+        steps = scored_steps(p, l, self.horizon)
+        self.layout, self.experts = lay_out(p, l, steps, designs, len(maps))
         self._learned: Array | None = None
 
-    def engine(self, *, robust: bool = True, learn: bool = True) -> Engine:
-        m = self._layout(robust, learn)
-        start = np.zeros(m.end)
-        if self._learned is not None:
-            start[m.counts :] = self._learned
-        start[HELD : HELD + m.l] = start[m.mean + m.p : m.mean + m.p + m.l]
-        restart(m, start)
-        return Engine(ARITHMETIC, pack(m), start, m.p, m.l)
-
-    def filter(self, *, robust: bool = True, learn: bool = True) -> "PSIMFilter":
-        """Return a filter for one stream. `learn=False` freezes its weights and its stds."""
-        return PSIMFilter(self, robust, learn)
+    def with_experts(self, designs: Sequence[Design], maps: Array | None = None) -> Self:
+        """Return an untrained model of these experts. `maps` are the first's weights by tick."""
+        model = copy.copy(self)
+        model._assemble(designs, np.empty((0, 0)) if maps is None else maps)
+        return model
 
     def with_learning(self, state: Array) -> Self:
         """Return this model with what a stream has learned, given the stream's snapshot."""
-        m = self._layout()
-        if state.shape != (m.end,):
+        if state.shape != (self.experts[-1].end,):
             raise ModelError("the snapshot is of a filter with another model")
         model = copy.copy(self)
-        model._learned = state[m.counts :].copy()
+        model._learned = state[self.layout.losses :].copy()
         return model
 
-    def to_parameters(self) -> _Parameters:
-        if self._learned is None:
-            return _Parameters(self.horizon, self._shape, None)
-        blocks = {name: self._learned[where].tolist() for name, where in self._blocks().items()}
-        return _Parameters(self.horizon, self._shape, blocks)
+    def first_state(self) -> Array:
+        """Return the state of a new stream."""
+        m, state = self.layout, np.zeros(self.experts[-1].end)
+        if self._learned is not None:
+            state[m.losses :] = self._learned
+        state[HELD : HELD + m.l] = state[m.ranges : m.end].reshape(-1, RANGE)[m.p :, MEAN]
+        restart(m, state)
+        return state
+
+    def engine(self, *, robust: bool = True, learn: bool = True) -> Engine:
+        # Maps for each tick were fitted across trajectories, so one stream cannot improve them.
+        m = self.layout._replace(
+            robust=robust, mode=ONLINE if learn and not len(self.maps) else FROZEN
+        )
+        params = pack(m, self.experts, self.designs, self.maps)
+        names = tuple(design.name for design in self.designs)
+        return Engine(ARITHMETIC, params, self.first_state(), m.p, m.l, False, names, m.record)
+
+    def filter(self, *, robust: bool = True, learn: bool = True) -> "PSIMFilter":
+        """Return a filter for one stream. `learn=False` freezes what it has learned."""
+        return PSIMFilter(self, robust, learn)
+
+    def to_parameters(self) -> storage.Parameters:
+        state = None if self._learned is None else self.first_state()
+        return storage.store(
+            self.horizon, self.designs, self.maps, self.layout, self.experts, state
+        )
 
     @classmethod
     def from_parameters(cls, parameters: msgspec.Raw, signals: Signals) -> Self:
-        stored = msgspec.json.decode(parameters, type=_Parameters)
-        model = cls(len(signals.observations), len(signals.actions), stored.horizon, signals.dt)
+        stored = msgspec.json.decode(parameters, type=storage.Parameters)
+        p, l = len(signals.observations), len(signals.actions)
+        model = cls(p, l, stored.horizon, signals.dt, features="linear")
         model.signals = signals
-        if stored.shape != model._shape:
-            raise ModelError(f"its shape is {stored.shape}, but its sizes call for {model._shape}")
-        if stored.learned is not None:
-            blocks = model._blocks()
-            for name, where in blocks.items():
-                values, size = stored.learned.get(name, []), where.stop - where.start
-                if len(values) != size:
-                    raise ModelError(f"{name} must have {size} numbers, not {len(values)}")
-            windows, memory, _, damping = stored.learned["counts"]
-            if (
-                min(
-                    windows,
-                    memory,
-                    damping,
-                    *stored.learned["variances"],
-                    *stored.learned["samples"],
-                )
-                < 0
-            ):
-                raise ModelError("counts, variances and samples must not be negative")
-            model._learned = np.concatenate([stored.learned[name] for name in blocks])
-        return model
-
-    def _layout(self, robust: bool = True, learn: bool = True) -> Layout:
-        p, l, shape = len(self.signals.observations), len(self.signals.actions), self._shape
-        return lay_out(p, l, shape.steps, shape.lags, shape.fed, robust, learn)
-
-    def _blocks(self) -> dict[str, slice]:
-        """Return where each named block is in `_learned`."""
-        m = self._layout()
-        return {
-            name: slice(getattr(m, name) - m.counts, getattr(m, after) - m.counts)
-            for name, after in pairwise(_LEARNED)
-        }
+        storage.check_designs(stored.designs, model.layout)
+        model = model.with_experts(stored.designs)
+        model = model.with_experts(stored.designs, storage.maps_of(stored, model.experts[0]))
+        if stored.learned is None:
+            return model
+        return model.with_learning(storage.state_of(stored.learned, model.layout, model.experts))
 
     def __repr__(self) -> str:
         trained = "untrained" if self._learned is None else "trained"
-        return f"<PSIM, {trained}, horizon {self.horizon}, {self.signals}>"
+        experts = ", ".join(design.name for design in self.designs)
+        return f"<PSIM ({experts}), {trained}, horizon {self.horizon}, {self.signals}>"
 
 
 class PSIMFilter(Filter):
@@ -152,3 +152,8 @@ def _count(value: object, name: str, least: int) -> int:
     if not isinstance(value, Integral) or int(value) < least:
         raise ModelError(f"{name} must be a whole number, at least {least}, not {value!r}")
     return int(value)
+
+
+def _choice(value: object, name: str, options: tuple[object, ...]) -> None:
+    if value not in options:
+        raise ModelError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}")

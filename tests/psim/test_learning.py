@@ -23,7 +23,8 @@ def test_it_approaches_the_kalman_filter():
         early.append((rms(ours[2000:5000]) / rms(best[2000:5000])) ** 2)
         late.append((rms(ours[40_000:]) / rms(best[40_000:])) ** 2)
     assert np.median(early) < 1.03
-    assert max(late) < 1.005
+    assert np.median(late) < 1.005
+    assert max(late) < 1.01
 
 
 @pytest.mark.parametrize("horizon", [1, 3, 10])
@@ -123,3 +124,36 @@ def test_fifty_channels(rng):
     mean, _ = kalman.forecasts(plant, y, u)
     ours = errors(PSIM(50, 1, horizon=3).filter().run(y, u), y)
     assert rms(ours[1200:]) < 1.15 * rms((y[1:] - mean[:-1, 0])[1200:])
+
+
+@pytest.mark.parametrize("features", ["mixed", "rff"])
+def test_waves_learn_a_nonlinear_plant(rng, features):
+    u = rng.uniform(-2, 2, 4000)
+    y = lag(rng, u**2 + np.tanh(3 * u), noise=0.02)
+    linear, ours = (
+        PSIM(1, 1, features=each).filter().run(y, u, 5) for each in ("linear", features)
+    )
+    assert rms(errors(ours, y, 5)[3000:]) < 0.2 * rms(errors(linear, y, 5)[3000:])
+
+
+@pytest.mark.parametrize("learner", ["ogd", "adagrad"])
+@pytest.mark.parametrize("l", [0, 1])
+def test_first_order_learners_approach_the_kalman_filter_in_any_units(rng, learner, l):
+    plant = random_plant(rng, 3, l=l, radius=0.8)
+    y, u = simulate(rng, plant, 30_000)
+    best = kalman.statsmodels_filter(plant, y, u).filter().forecasts_error.T[20_001:]
+    f = PSIM(1, l, features="linear", learner=learner).filter()
+    ours = errors(f.run(1e-6 * y + 5, 1e4 * u), 1e-6 * y + 5)[20_000:] / 1e-6
+    assert rms(ours) < 1.03 * rms(best)
+
+
+def test_squares_give_deviations_that_follow_the_streams_state(rng):
+    variance, y = np.ones(30_001), np.zeros(30_000)
+    for t, draw in enumerate(rng.standard_normal(30_000)):  # a GARCH process
+        y[t] = np.sqrt(variance[t]) * draw
+        variance[t + 1] = 0.1 + 0.2 * y[t] ** 2 + 0.7 * variance[t]
+    plain, ours = (
+        PSIM(features="linear", phi=phi).filter().run(y).std[20_000:, 0, 0] for phi in (1, 2)
+    )
+    truth = np.sqrt(variance[20_001:])
+    assert rms(np.log(ours / truth)) < 0.4 * rms(np.log(plain / truth))

@@ -43,7 +43,8 @@ def test_a_frozen_filter_forecasts_and_learns_nothing(trained, feed):
     assert rms(errors(frozen.run(y, u), y)[20:]) < 0.11
     frozen.run(-y, u)
     before, after = (each.to_parameters().learned for each in (model, frozen.to_model()))
-    assert all(before[name] == after[name] for name in ("weights", "variances", "moments"))
+    assert before[1:] == after[1:]
+    assert all(before[0][name] == after[0][name] for name in ("variances", "losses", "favours"))
 
 
 def test_a_trained_model_starts_at_its_operating_point(trained):
@@ -70,8 +71,9 @@ def test_a_pickled_filter_keeps_its_model(trained):
 
 
 def test_memory_is_bounded():
-    assert PSIM(1, 1).filter().snapshot().nbytes <= 16_000
-    assert PSIM(1, 1, horizon=10**6).filter().snapshot().nbytes <= 200_000
+    assert PSIM(1, 1, features="linear").filter().snapshot().nbytes <= 16_000
+    assert PSIM(1, 1).filter().snapshot().nbytes <= 200_000
+    assert PSIM(1, 1, horizon=10**6).filter().snapshot().nbytes <= 400_000
 
 
 @pytest.mark.parametrize(
@@ -80,6 +82,8 @@ def test_memory_is_bounded():
         ({"observations": 0}, "observations must be"),
         ({"observations": ["T1"]}, "observations must be"),
         ({"actions": -1}, "actions must be"),
+        ({"features": "cubic"}, "features must be one of"),
+        ({"learner": "sgd"}, "learner must be one of"),
         ({"horizon": 2.5}, "horizon must be"),
         ({"observations": 10**9}, "at most 256 channels"),
     ],
@@ -92,10 +96,14 @@ def test_bad_sizes_are_named(arguments, message):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda stored: stored["learned"]["weights"].pop(), "weights must have"),
-        (lambda stored: stored["learned"].pop("moments"), "moments must have"),
-        (lambda stored: stored["learned"].update(counts=[1, -1, 0, 0]), "negative"),
-        (lambda stored: stored["shape"].update(lags=10**9), "its shape"),
+        (lambda stored: stored["learned"][1]["weights"].pop(), "weights must have"),
+        (lambda stored: stored["learned"][2].pop("moments"), "moments must have"),
+        (lambda stored: stored["learned"][1].update(counts=[1, -1, 0, 0]), "negative"),
+        (lambda stored: stored["learned"].pop(), "parts"),
+        (lambda stored: stored["designs"][0].update(lags=10**9), "do not fit"),
+        (lambda stored: stored["designs"][0].update(fed=11), "do not fit"),
+        (lambda stored: stored["designs"][1]["waves"][3].pop(), "do not fit"),
+        (lambda stored: stored.update(maps=[[1.0]]), "maps must have"),
     ],
 )
 def test_a_damaged_file_is_refused(trained, tmp_path, damage, message):

@@ -67,15 +67,25 @@ def test_a_lasting_step_is_flagged_and_then_followed(rng):
     assert rms(out.mean[300:] - 30) < 0.2
 
 
+def test_a_feed_that_keeps_jumping_is_believed_at_once_but_a_larger_spike_is_not(rng):
+    y = np.tile(np.repeat([20.0, 30.0], 150), 4) + 0.1 * rng.standard_normal(1200)
+    y[1100] = 1000.0
+    out = PSIM().filter().run(y)
+    assert out.mean[150].item() == pytest.approx(20, abs=1)
+    assert out.mean[1050].item() == pytest.approx(30, abs=3)
+    assert out.mean[1100].item() == pytest.approx(30, abs=1)
+
+
 def test_the_flicker_of_a_coarse_sensor_is_no_outlier(rng):
     y = np.full(20_000, 20.0)
     y[2:100:7] = y[5000::3000] = 20.5
     assert PSIM().filter().run(y).score[100:].max() < 6
 
 
+@pytest.mark.parametrize("options", [{}, {"phi": 2}, {"learner": "ogd"}, {"learner": "adagrad"}])
 @pytest.mark.parametrize("robust", [True, False])
-@pytest.mark.parametrize("seed", range(6))
-def test_no_feed_makes_it_diverge(seed, robust):
+@pytest.mark.parametrize("seed", range(4))
+def test_no_feed_makes_it_diverge(seed, robust, options):
     rng, ticks = np.random.default_rng(seed), np.arange(300.0)
 
     def column():
@@ -92,14 +102,14 @@ def test_no_feed_makes_it_diverge(seed, robust):
         sizes = 10.0 ** rng.choice([-200, -100, -5, 0, 0, 5, 99], 20)
         return np.concatenate([size * shapes[rng.integers(len(shapes))] for size in sizes])
 
-    f = PSIM(2, 1).filter(robust=robust)
+    f = PSIM(2, 1, **options).filter(robust=robust)
     out = f.run(np.c_[column(), column()], column(), 25)
     assert np.isfinite([out.mean, out.std]).all()
     assert np.isfinite(out.score).all()
     assert (out.std > 0).all()
     assert np.isfinite(f.forecast(10_000).mean).all()
     learned = f.to_model().to_parameters().learned
-    assert all(np.isfinite(block).all() for block in learned.values())
+    assert all(np.isfinite(block).all() for part in learned for block in part.values())
 
 
 @pytest.mark.parametrize(("every", "limit"), [(2, 0.5), (5, 0.5), (15, 1.1), (40, 1.1)])

@@ -7,18 +7,19 @@ from streamplg.kernels.jit import inline, routine
 from streamplg.kernels.memory import Pointer
 from streamplg.kernels.psim.layout import (
     CHANNEL,
-    EXTREMES,
     FINEST,
+    FROZEN,
     HIGHEST,
     LAST,
-    LOSS,
     LOWEST,
-    NAIVE_LOSS,
+    MEAN,
+    RANGE,
     SILENCE,
     SPARSENESS,
+    VALUES,
+    VARIANCE,
     Layout,
 )
-from streamplg.kernels.psim.solver import variance
 from streamplg.kernels.psim.vectors import clip
 from streamplg.records import LARGEST
 
@@ -28,7 +29,7 @@ _ENOUGH = 16  # errors, after which their variance is taken as known
 _TOP_SCORE = 1e6  # for the first move of a channel that has been constant
 _STAND_IN_REACH = 4.0  # ranges of the channel
 _MOST_PULL = 0.7
-_LOSS_RATE = 0.2
+_LEAST_SQUARE = 0.2  # of the measured variance, for a predicted one
 _SPARSENESS_RATE = 0.1
 
 
@@ -36,15 +37,17 @@ _SPARSENESS_RATE = 0.1
 def error_variance(m: Layout, state: Pointer, i: int, ahead: int) -> float:
     """Return the variance of channel i's error, `ahead` + 1 ticks after its last value."""
     variances = state + (m.variances + i)
-    result = max(variances[0], variances[min(ahead, m.k - 1) * m.p])
-    if ahead >= m.k:
+    result = max(variances[0], variances[min(ahead, m.steps - 1) * m.p])
+    if ahead >= m.steps:
         # Go on growing as over the later steps, up to the gap between two unrelated values.
-        half = m.k // 2
-        slope = (result - (variances[(half - 1) * m.p] if half else 0.0)) / (m.k - half)
-        ceiling = max(result, 2.0 * variance(state + m.moments, i))
-        result = min(result + max(slope, 0.0) * (ahead + 1 - m.k), ceiling)
+        half = m.steps // 2
+        slope = (result - (variances[(half - 1) * m.p] if half else 0.0)) / (m.steps - half)
+        ceiling = max(result, 2.0 * state[m.ranges + RANGE * i + VARIANCE])
+        result = min(result + max(slope, 0.0) * (ahead + 1 - m.steps), ceiling)
+    elif ahead < m.square_steps and state[m.squares + ahead * m.p + i]:
+        result = clip(state[m.squares + ahead * m.p + i], _LEAST_SQUARE * result, LARGEST**2)
     # One step of a coarse sensor is never an outlier, however long it has been still.
-    finest = state[m.extremes + EXTREMES * i + FINEST] / (GATE - 1.0)
+    finest = state[m.ranges + RANGE * i + FINEST] / (GATE - 1.0)
     return float(max(max(result, finest * finest), 1e-300))
 
 
@@ -60,22 +63,16 @@ def note_error(m: Layout, state: Pointer, index: int, error: float) -> None:
 
 
 @inline
-def trust(m: Layout, state: Pointer, i: int) -> float:
-    """Return the share of channel i's predicted change to believe.
-
-    It is 1 unless the last few errors were far above both the usual ones and those of repeating
-    the last value. That bridges the k ticks before the learner hears of something new.
-    """
-    channel = state + (m.channels + CHANNEL * i)
-    tolerable = 2.0 * channel[NAIVE_LOSS] + 0.5 * state[m.variances + i]
-    return float((tolerable / channel[LOSS]) ** 2 if channel[LOSS] > tolerable else 1.0)
-
-
-@inline
-def widen(extremes: Pointer, value: float, first: bool) -> None:
-    """Make a channel's range hold a value."""
-    extremes[LOWEST] = value if first else min(extremes[LOWEST], value)
-    extremes[HIGHEST] = value if first else max(extremes[HIGHEST], value)
+def note_value(m: Layout, state: Pointer, i: int, value: float) -> None:
+    """Make channel i's range hold a value, and its moments too unless the stream is frozen."""
+    own = state + (m.ranges + RANGE * i)
+    own[LOWEST] = min(own[LOWEST], value) if own[VALUES] else value
+    own[HIGHEST] = max(own[HIGHEST], value) if own[VALUES] else value
+    if m.mode != FROZEN or not own[VALUES]:
+        own[VALUES] += 1.0
+        rate, distance = 1.0 / own[VALUES], value - own[MEAN]
+        own[MEAN] += rate * distance
+        own[VARIANCE] = (1.0 - rate) * (own[VARIANCE] + rate * distance * distance)
 
 
 @inline
@@ -88,7 +85,7 @@ def bounded(extremes: Pointer, level: float, reach: float) -> float:
 @routine
 def _mend_gap(m: Layout, state: Pointer, i: int, error: float, jumped: bool) -> None:
     """Revise channel i's stand-ins, given the error at the value that ends their gap."""
-    width, now, channel = m.p + m.l, m.k + m.lags, state + (m.channels + CHANNEL * i)
+    width, now, channel = m.p + m.l, m.steps + m.lags, state + (m.channels + CHANNEL * i)
     level, reading = state + (m.levels + now * width + i), state + (m.readings + now * m.p + i)
     gap = int(channel[SILENCE])
     # The error built up over the gap, and would mislead as the change of one tick. Its growth
@@ -111,11 +108,11 @@ def _mend_gap(m: Layout, state: Pointer, i: int, error: float, jumped: bool) -> 
 @routine
 def observe(m: Layout, state: Pointer, i: int, value: float) -> float:
     """Write channel i's newest level, which is its forecast if need be. Return its score."""
-    width, now, channel = m.p + m.l, m.k + m.lags, state + (m.channels + CHANNEL * i)
+    width, now, channel = m.p + m.l, m.steps + m.lags, state + (m.channels + CHANNEL * i)
     level, reading = state + (m.levels + now * width + i), state + (m.readings + now * m.p + i)
-    extremes, silence = state + (m.extremes + EXTREMES * i), int(channel[SILENCE])
+    extremes, silence = state + (m.ranges + RANGE * i), int(channel[SILENCE])
     reading[0] = value
-    expected = level[-width] + trust(m, state, i) * state[m.state + i]
+    expected = level[-width] + state[m.change + i]
     stand_in = bounded(extremes, expected, _STAND_IN_REACH)
     error, score, believed = value - expected, 0.0, not math.isnan(value)
     if believed and silence:
@@ -126,7 +123,7 @@ def observe(m: Layout, state: Pointer, i: int, value: float) -> float:
             guard = state + (m.guards + GUARD_SIZE * i)
             if m.robust and not admits(guard, (score / leeway) ** 2):
                 believed, error = False, GATE * spread
-        if m.learn:
+        if m.mode != FROZEN:
             note_error(m, state, i, error)
             change = abs(value - reading[-m.p])
             if change > 0.0 and not 0.0 < extremes[FINEST] < change:
@@ -140,16 +137,8 @@ def observe(m: Layout, state: Pointer, i: int, value: float) -> float:
     if silence == 0:  # the trajectory's first value: as if the channel had always been there
         for age in range(1, now + 1):
             level[-age * width] = value
-        if state[m.samples + i] == 0.0:
-            state[m.mean + i] = value
-    elif m.learn:
-        own, naive = value - level[-width] - state[m.state + i], value - channel[LAST]
-        if silence > 1 and not math.isnan(reading[-m.p]):
-            naive = value - reading[-m.p]
-        channel[LOSS] += _LOSS_RATE * (min(own * own, LARGEST * LARGEST) - channel[LOSS])
-        channel[NAIVE_LOSS] += _LOSS_RATE * (naive * naive - channel[NAIVE_LOSS])
     if silence > 1:
         _mend_gap(m, state, i, value - stand_in, score > GATE)
     level[0], channel[LAST], channel[SILENCE] = value, value, 1.0
-    widen(extremes, value, silence == 0 and state[m.samples + i] == 0.0)
+    note_value(m, state, i, value)
     return score

@@ -1,114 +1,236 @@
 """Where a PSIM keeps its numbers.
 
-With z = (y, u), Δz[t] = z[t] − z[t−1], and k steps in the predictive state m:
+With z = (y, u) and Δz[t] = z[t] − z[t−1], an expert with k steps in its predictive state m has
 
     m[t] = b + F x[t]       the expected Δy[t+1] … Δy[t+k] if the action is held
-    x[t] = z[t], the first `fed` steps of m[t−1], Δz[t−lags+1] … Δz[t]
+    x[t] = z[t], the first `fed` steps of m[t−1], Δz[t−lags+1] … Δz[t], Fourier features of z
     m[t] + G (Δu[t+1] … Δu[t+k])        the forecast for a plan; G is strictly causal
-    x[t], Δz[t+1] … Δz[t+k]             a window, which is complete at t + k
+    x[t], Δz[t+1] … Δz[t+k]             a window, from which it learns
 
-The weights are the columns of F, then those of G, then b, each padded to whole registers.
+With φ2, m and the window also hold the k squares of y about its forecast, and x holds the first of
+those in m[t−1], and the square that then came. The weights are the columns of F, then those of G,
+then b, each padded to whole registers.
 """
 
-from itertools import accumulate
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
 
+import msgspec
 import numpy as np
 
 from streamplg.kernels.drivers import HELD
 from streamplg.kernels.guard import GUARD_SIZE
 from streamplg.kernels.jit import inline
-from streamplg.kernels.memory import Pointer, padded
+from streamplg.kernels.memory import WIDTH, Pointer, integers, padded
 from streamplg.records import Array
 
+Learner = Literal["leader", "ogd", "adagrad"]
+LEADER, OGD, ADAGRAD = range(3)
+# A collecting stream gathers windows and errors, and leaves the weights to an offline trainer.
+FROZEN, COLLECTING, ONLINE = range(3)
 
-class Layout(NamedTuple):
-    """Sizes, and the offsets of the blocks in a stream's state."""
+# In a channel's part of `channels`: 1 + the ticks since it was last believed, or 0 before that;
+# its value then; and the share of its recent values that followed a gap.
+SILENCE, LAST, SPARSENESS, CHANNEL = range(4)
+# In a channel's `ranges`: its extremes, its smallest change, and the moments of its values.
+LOWEST, HIGHEST, FINEST, VALUES, MEAN, VARIANCE, RANGE = range(7)
+# In an expert's `anchors`: a channel's centre and reciprocal scale, and the range it has learned on.
+CENTRE, SCALE, LEAST, MOST, ANCHOR = range(5)
+# In an expert's `counts`: windows seen, how many of them are remembered, windows until the next
+# solution, and the extra ridge that keeps the state's feedback stable.
+WINDOWS, MEMORY, DUE, DAMPING, COUNTS = range(5)
 
-    p: int
-    l: int
+
+class Design(msgspec.Struct, frozen=True):
+    """What sets one expert apart."""
+
+    name: str
+    steps: int  # k
+    lags: int
+    fed: int
+    learner: Learner = "leader"
+    squares: bool = False  # φ2
+    ridge: float = 1.0  # a multiple of the usual
+    memory: int = 0  # the most windows that it remembers, or 0 for no limit
+    # For each Fourier feature, its phase and then its frequencies, in turns for each standard
+    # deviation of the last few z.
+    waves: tuple[tuple[float, ...], ...] = ()
+
+
+class Expert(NamedTuple):
+    """An expert's sizes, and the offsets of its blocks."""
+
     k: int
     lags: int
     fed: int
-    robust: int
-    learn: int
+    learner: int
+    squares: int
+    memory: int
+    first: int  # ticks of a trajectory that pass before the first window begins
+    waves: int
+    span: int  # ticks of z that the waves see
+    fed_size: int  # the part of x that comes from m
     features: int  # the length of x
     inputs: int  # of x and a plan
     outputs: int  # of m, padded
     window: int
-    stride: int  # of a vector in scratch space
-    # The trajectory, which `restart` clears.
-    clock: int  # its ticks so far
+    tuning: int  # in params: the ridge, the waves' phases, their frequencies by columns, and slopes
+    # In a stream's state, which `restart` clears.
     state: int  # m[t]
-    states: int  # the part that is fed back of m[t−k−1] … m[t−1]
-    levels: int  # z[t−k−lags] … z[t], with the gaps filled in
-    readings: int  # y at the same ticks, as it came
-    channels: int  # how each observation has behaved of late
-    guards: int
+    states: int  # what is fed back at each of the ticks from t − steps to t
     # What is learned, and a model file stores.
     counts: int
     weights: int
-    variances: int  # of the error, for each step ahead and channel
-    samples: int  # how many errors are behind each of those
-    extremes: int  # of each observation and action
+    noise: int  # the variance of its own one-step errors
+    anchors: int  # how the waves see each channel
     mean: int  # of the windows
     drift: int
-    moments: int  # the lower triangle of the windows' covariance, each row padded
+    moments: int  # the learner's own
     end: int
-    scratch: Pointer = None
 
 
-# In a channel's part of `channels`: 1 + the ticks since it was last believed, or 0 before that;
-# its value then; the share of its recent values that followed a gap; and its latest squared errors,
-# beside those of repeating the last value.
-SILENCE, LAST, SPARSENESS, LOSS, NAIVE_LOSS, CHANNEL = range(6)
-# In `counts`: windows seen, how many of them are remembered, windows until the next solution, and
-# the extra ridge that keeps the state's feedback stable.
-WINDOWS, MEMORY, DUE, DAMPING, COUNTS = range(5)
-# In a channel's `extremes`: its range, and its smallest change.
-LOWEST, HIGHEST, FINEST, EXTREMES = range(4)
+class Layout(NamedTuple):
+    """A stream's sizes, and the offsets of the blocks that its experts share."""
 
-_SIZES = len(Layout._fields) - 1
-_SCRATCH_VECTORS = 8  # beside one square matrix
+    params: Pointer
+    p: int
+    l: int
+    steps: int  # that are scored; windows are learned from this many ticks after they begin
+    lags: int  # the most of any expert
+    experts: int
+    robust: int
+    mode: int
+    maps: int  # the first expert's weights for each tick of a trajectory, if it has such
+    schedule: int  # where they are in params
+    stride: int  # of a vector in scratch space
+    scratch: int  # in params
+    squares: int  # where the predicted squares are in a state,
+    square_steps: int  # and for how many steps
+    # The trajectory, which `restart` clears.
+    clock: int  # its ticks so far
+    levels: int  # z[t−steps−lags] … z[t], with the gaps filled in
+    readings: int  # y at the same ticks, as it came
+    channels: int
+    guards: int
+    change: int  # the expected Δy[t+1]
+    # These have a row for each expert, and one for standing still.
+    recent: int  # squared one-step errors over the last few ticks
+    shares: int
+    # What is learned, and a model file stores.
+    losses: int  # squared errors over all steps ahead, which decide the shares
+    favours: int  # the log of a factor on each share, learned for the good of the mixture
+    record: int  # the same for people: each expert's, the mixture's, and the last value's
+    reviews: int
+    feedback: int  # whether each channel is under it
+    reactions: int  # how the actions move with each channel's errors
+    variances: int  # of the mixture's error, for each step ahead and channel
+    samples: int  # how many errors are behind each of those
+    ranges: int  # of each observation and action
+    end: int
 
 
-def lay_out(p: int, l: int, k: int, lags: int, fed: int, robust: bool, learn: bool) -> Layout:
-    width, ticks = p + l, k + lags + 1
-    features = (1 + lags) * width + fed * p
-    inputs, outputs, window = features + k * l, padded(k * p), features + k * width
-    sizes = p, l, k, lags, fed, robust, learn, features, inputs, outputs, window, padded(window + 1)
-    blocks = {
-        "clock": 1,
-        "state": outputs,
-        "states": (k + 1) * fed * p,
-        "levels": ticks * width,
-        "readings": ticks * p,
-        "channels": CHANNEL * p,
-        "guards": GUARD_SIZE * p,
-        "counts": COUNTS,
-        "weights": (inputs + 1) * outputs,
-        "variances": k * p,
-        "samples": k * p,
-        "extremes": EXTREMES * width,
-        "mean": padded(window),
-        "drift": 2 * p * padded(features + 1),
-        "moments": sum(padded(row + 1) for row in range(window)),
+_LAYOUT, _EXPERT = len(Layout._fields) - 1, len(Expert._fields)
+SHARED_BLOCKS = Layout._fields[Layout._fields.index("losses") :]
+EXPERT_BLOCKS = Expert._fields[Expert._fields.index("counts") :]
+SCRATCH_VECTORS = 8  # and then one for each expert, and a square matrix
+
+
+class _Cursor:
+    """Hands out consecutive blocks of an array."""
+
+    def __init__(self, start: int) -> None:
+        self.end = start
+
+    def __call__(self, **sizes: int) -> dict[str, int]:
+        offsets = {}
+        for name, size in sizes.items():
+            offsets[name], self.end = self.end, self.end + size
+        return offsets
+
+
+def _sizes(design: Design, p: int, l: int) -> dict[str, int]:
+    width, k, squares, waves = p + l, design.steps, int(design.squares), len(design.waves)
+    fed_size = (design.fed + 2 * squares) * p
+    features = (1 + design.lags) * width + fed_size + waves
+    return {
+        "k": k,
+        "lags": design.lags,
+        "fed": design.fed,
+        "learner": ("leader", "ogd", "adagrad").index(design.learner),
+        "squares": squares,
+        "memory": design.memory,
+        "first": design.lags,
+        "waves": waves,
+        "span": (len(design.waves[0]) - 1) // width if waves else 0,
+        "fed_size": fed_size,
+        "features": features,
+        "inputs": features + k * l,
+        "outputs": padded((1 + squares) * k * p),
+        "window": features + k * (width + squares * p),
     }
-    offsets = accumulate(blocks.values(), initial=HELD + l)
-    return Layout(*sizes, **dict(zip([*blocks, "end"], offsets, strict=True)))
 
 
-def pack(m: Layout) -> Array:
+def lay_out(
+    p: int, l: int, steps: int, designs: Sequence[Design], maps: int = 0
+) -> tuple[Layout, list[Expert]]:
+    """Return the layout of a guarded stream that learns online, and of its experts."""
+    width, rows, lags = p + l, len(designs) + 1, max(design.lags for design in designs)
+    ticks, state = steps + lags + 1, _Cursor(HELD + l)
+    params = _Cursor(_LAYOUT + len(designs) * _EXPERT)
+    experts = [_sizes(design, p, l) for design in designs]
+    shared = state(clock=1, levels=ticks * width, readings=ticks * p, channels=CHANNEL * p)
+    shared |= state(guards=GUARD_SIZE * p, change=p, recent=rows * p, shares=rows * p)
+    for e in experts:
+        e |= state(state=e["outputs"], states=(steps + 1) * e["fed_size"])
+        e |= params(tuning=1 + e["waves"] * (2 + e["span"] * width))
+    shared |= state(
+        losses=rows * p,
+        favours=rows * p,
+        record=(rows + 1) * p,
+        reviews=1,
+        feedback=p,
+        reactions=4 * l * p,
+        variances=steps * p,
+    )
+    shared |= state(samples=steps * p, ranges=RANGE * width, end=0)
+    for e in experts:
+        weights, window = (e["inputs"] + 1) * e["outputs"], padded(e["window"])
+        triangle = sum(padded(row + 1) for row in range(e["window"]))
+        e |= state(counts=COUNTS, weights=weights, noise=p, anchors=ANCHOR * width, mean=window)
+        e |= state(drift=2 * p * padded(e["features"] + 1))
+        e |= state(moments=(triangle, window, window + weights)[e["learner"]], end=0)
+    first = experts[0]
+    longest = max(e["window"] for e in experts)
+    sizes = {"p": p, "l": l, "steps": steps, "lags": lags, "experts": len(designs), "maps": maps}
+    sizes |= params(schedule=maps * (first["noise"] - first["weights"]), scratch=0)
+    sizes["stride"] = padded(max(longest, (ticks + steps) * width, 2 * rows)) + 2 * WIDTH
+    sizes["squares"] = first["state"] + first["k"] * p
+    sizes["square_steps"] = first["k"] * first["squares"]
+    layout = Layout(None, robust=True, mode=ONLINE, **sizes, **shared)
+    return layout, [Expert(**e) for e in experts]
+
+
+def pack(m: Layout, experts: Sequence[Expert], designs: Sequence[Design], maps: Array) -> Array:
     """Return the `params` that `unpack` reads."""
-    return np.concatenate([m[:_SIZES], np.zeros((m.window + _SCRATCH_VECTORS) * m.stride)])
+    tunings = []
+    for design in designs:
+        slopes = [2 * np.pi * np.sin(2 * np.pi * wave[0]) for wave in design.waves]
+        tunings += [[design.ridge], np.transpose(design.waves).ravel(), slopes]
+    vectors = max(e.window for e in experts) + 1 + m.experts + SCRATCH_VECTORS
+    return np.concatenate([m[1:], *experts, *tunings, maps.ravel(), np.zeros(vectors * m.stride)])
 
 
 @inline
-def unpack(s: Pointer) -> Layout:
-    return Layout(
-        int(s[0]), int(s[1]), int(s[2]), int(s[3]), int(s[4]), int(s[5]), int(s[6]),
-        int(s[7]), int(s[8]), int(s[9]), int(s[10]), int(s[11]), int(s[12]), int(s[13]),
-        int(s[14]), int(s[15]), int(s[16]), int(s[17]), int(s[18]), int(s[19]), int(s[20]),
-        int(s[21]), int(s[22]), int(s[23]), int(s[24]), int(s[25]), int(s[26]), int(s[27]),
-        s + _SIZES,
-    )  # fmt: skip
+def unpack(params: Pointer) -> Layout:
+    return Layout(params, *integers(params, _LAYOUT))
+
+
+@inline
+def expert(m: Layout, index: int) -> Expert:
+    return Expert(*integers(m.params + (_LAYOUT + index * _EXPERT), _EXPERT))
+
+
+@inline
+def vector(m: Layout, index: int) -> Pointer:
+    """Return scratch space. Vectors 0 to 4 are an expert's, and the next are the mixture's."""
+    return m.params + (m.scratch + index * m.stride)

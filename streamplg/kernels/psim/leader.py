@@ -6,71 +6,91 @@ And while the errors are correlated with a feature, the plant has changed, and e
 the memory. A quiet or merely noisy stream shows no such correlation, so nothing winds up.
 """
 
-from streamplg.kernels.jit import routine
+from streamplg.kernels.jit import inline, routine
 from streamplg.kernels.memory import WIDTH, Pointer, lanes, padded
-from streamplg.kernels.psim.layout import DAMPING, DUE, MEMORY, WINDOWS, Layout
+from streamplg.kernels.psim.layout import (
+    DAMPING,
+    DUE,
+    MEMORY,
+    SCRATCH_VECTORS,
+    WINDOWS,
+    Expert,
+    Layout,
+    vector,
+)
 from streamplg.kernels.psim.solver import choose_ridge, factorise, is_stable, substitute
 from streamplg.kernels.psim.vectors import blend
 
 _YOUTH = 300  # the first windows count alike, as there are too few to spare any
-_PERIOD = 32  # windows between solutions, unless the errors are large
+_PERIOD, _LONGEST_PERIOD = 32, 200  # windows between solutions, unless the errors are large
 _DRIFT_KEEP = 1.0 - 1.0 / 500  # the test for a change looks back about 500 ticks
-_DRIFT_LIMIT = 5.0  # standard deviations
+_DRIFT_LIMIT = 8.0  # standard deviations
 _LEAST_MEMORY = 15  # windows for each feature
 _MOST_DAMPING = 1e20
+_FADED = 1e-295
 
 
-@routine
-def absorb(m: Layout, state: Pointer, window: Pointer, errors: Pointer) -> bool:
-    """Take a window, which is overwritten, and its one-step errors in standard deviations.
-
-    Return whether `refit` is due.
-    """
-    counts, mean, row = state + m.counts, state + m.mean, state + m.moments
-    counts[WINDOWS] += 1.0
-    counts[MEMORY] += 1.0 if counts[WINDOWS] <= _YOUTH else 0.5
-    rate = 1.0 / counts[MEMORY]
-    blend(window, 1.0, mean, -1.0, m.window)
-    blend(mean, 1.0, window, rate, m.window)
-    for i in range(m.window):
+@inline
+def absorb(e: Expert, state: Pointer, window: Pointer, weight: float, fading: bool) -> None:
+    """Take a window, which ends as its distance from the mean."""
+    counts, mean, row = state + e.counts, state + e.mean, state + e.moments
+    counts[MEMORY] += 0.5 if fading and counts[WINDOWS] > _YOUTH else 1.0
+    if e.memory:
+        counts[MEMORY] = min(counts[MEMORY], e.memory)
+    rate = weight / counts[MEMORY] if counts[MEMORY] > 1.0 else 1.0
+    blend(window, 1.0, mean, -1.0, e.window)
+    blend(mean, 1.0, window, rate, e.window)
+    for i in range(e.window):
         blend(row, 1.0 - rate, window, (1.0 - rate) * rate * window[i], i + 1)
         row += padded(i + 1)
 
+
+@inline
+def is_due(m: Layout, e: Expert, state: Pointer, window: Pointer, errors: Pointer) -> bool:
+    """Note an absorbed window's one-step errors, in standard deviations. Is it time to solve?"""
     # Sum the recent gradients and their squares. Right weights leave the sums near zero.
-    size, surprise = padded(m.features + 1), 0.0
-    window[m.features] = 1.0
+    size, surprise = padded(e.features + 1), 0.0
+    window[e.features] = 1.0
     for i in range(m.p):
         surprise += errors[i] * errors[i] / m.p
         for j in range(0, size, WIDTH):
-            sums = lanes(state + (m.drift + 2 * i * size + j), WIDTH)
+            sums = lanes(state + (e.drift + 2 * i * size + j), WIDTH)
             squares = sums + size // WIDTH
             gradient = lanes(window + j, WIDTH)[0] * errors[i]
             sums[0] = _DRIFT_KEEP * sums[0] + gradient
             squares[0] = _DRIFT_KEEP * _DRIFT_KEEP * squares[0] + gradient * gradient
-    counts[DUE] -= max(1.0, 0.5 * surprise)
-    return bool(counts[DUE] <= 0.0)
+    state[e.counts + DUE] -= max(1.0, 0.5 * surprise)
+    return bool(state[e.counts + DUE] <= 0.0)
+
+
+@inline
+def forget(m: Layout, e: Expert, state: Pointer) -> None:
+    """Shorten the memory if the plant has changed, and set the time of the next solution."""
+    counts, size, drifted = state + e.counts, padded(e.features + 1), False
+    for i in range(m.p):
+        sums = state + (e.drift + 2 * i * size)
+        for j in range(e.features + 1):
+            drifted |= sums[j] * sums[j] > _DRIFT_LIMIT * _DRIFT_LIMIT * sums[size + j]
+    if drifted:
+        counts[MEMORY] = min(counts[MEMORY], max(_LEAST_MEMORY * e.features, counts[MEMORY] / 2))
+    # A period in proportion to the window spreads the cubic cost of a solution.
+    period = max(
+        _PERIOD, e.window / 4, 0.0 if drifted else min(counts[MEMORY] / 32, _LONGEST_PERIOD)
+    )
+    counts[DUE] = min(1.0 + counts[MEMORY] / 12, period)
+    for j in range(e.noise, e.end):  # what fades for long turns denormal, which can be very slow
+        state[j] = state[j] if abs(state[j]) > _FADED else 0.0
 
 
 @routine
-def refit(m: Layout, state: Pointer) -> None:
-    """Forget if the plant has changed, and solve for weights whose state is stable."""
-    counts, size = state + m.counts, padded(m.features + 1)
-    # A period in proportion to the window spreads the cubic cost of a solution.
-    counts[DUE] = min(1.0 + counts[WINDOWS] / 16, max(_PERIOD, m.window / 4))
-    drifted = False
-    for i in range(m.p):
-        sums = state + (m.drift + 2 * i * size)
-        for j in range(m.features + 1):
-            drifted |= sums[j] * sums[j] > _DRIFT_LIMIT * _DRIFT_LIMIT * sums[size + j]
-    if drifted:
-        counts[MEMORY] = min(counts[MEMORY], max(_LEAST_MEMORY * m.features, counts[MEMORY] / 2))
-
-    ridge, lower = m.scratch, m.scratch + m.stride
+def refit(m: Layout, e: Expert, state: Pointer) -> None:
+    """Solve for weights whose state is stable."""
+    counts, ridge, lower = state + e.counts, vector(m, 0), vector(m, m.experts + SCRATCH_VECTORS)
     counts[DAMPING] = 0.9 * counts[DAMPING] if counts[DAMPING] > 0.01 else 0.0
-    while True:
-        choose_ridge(m, state, ridge)
-        factorise(state + m.moments, ridge, m.window, m.stride, lower)
-        substitute(m, lower, state + m.mean, state + m.weights)
-        if is_stable(m, state, lower) or not counts[DAMPING] < _MOST_DAMPING:
+    while counts[MEMORY]:
+        choose_ridge(m, e, state, ridge)
+        factorise(state + e.moments, ridge, e.window, padded(e.window + 1), lower)
+        substitute(m, e, lower, state + e.mean, state + e.weights)
+        if is_stable(m, e, state) or not counts[DAMPING] < _MOST_DAMPING:
             return
         counts[DAMPING] = 10.0 * counts[DAMPING] + 9.0
