@@ -55,6 +55,8 @@ def as_floats(values: ArrayLike, name: str) -> Array:
     Compiled code takes that one kind of array, so that it is compiled once.
     """
     try:
+        if isinstance(values, np.ndarray) and hasattr(values, "mask"):  # masked means missing
+            values = np.ma.filled(values.astype(np.float64), np.nan)
         array = np.asarray(values, dtype=np.float64, order="C")
     except (TypeError, ValueError, OverflowError) as error:
         raise DataError(f"{name} must hold numbers: {error}") from None

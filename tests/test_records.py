@@ -26,3 +26,10 @@ def test_a_record_always_has_two_axes_and_owns_its_data():
 def test_bad_data_is_explained(arguments, complaint):
     with pytest.raises(DataError, match=complaint):
         sp.Record(*arguments)
+
+
+def test_a_masked_value_is_missing():
+    assert np.isnan(sp.Record(np.ma.masked_equal([1, -999], -999)).y[:, 0]).tolist() == [
+        False,
+        True,
+    ]

@@ -1,25 +1,27 @@
-"""Score the default online PSIM beside recursive least squares on the twelve measured records.
+"""Score the PSIM beside its peers on the twelve measured records.
 
-    python -m tools.psim_accuracy DATA_FOLDER
+    python -m tools.psim_accuracy online|offline DATA_FOLDER
 
-Both start untrained. A score is a share of the squared error of repeating the last value.
+A score is a share of the squared error of repeating the last value. Online, all start untrained.
+Offline, all are fitted on the training rows and then frozen.
 """
 
 import argparse
+import time
 
 import numpy as np
 
-from streamplg.psim import PSIM
+import streamplg as sp
 from tools import records
-from tools.peers.online import RecursiveLeastSquares
-from tools.timing import print_table
+from tools.peers import offline, online
+from tools.timing import duration, print_table
 
 Z90 = 1.645  # half the width of a 90% interval, in standard deviations
 
 
-def coverage(model: PSIM, trajectories: list[records.Trajectory]) -> float:
+def coverage(stream: sp.Filter, trajectories: list[records.Trajectory]) -> str:
     """Return the share of scored values, in channels that move, inside their 90% intervals."""
-    stream, inside = model.filter(), []
+    inside = []
     moves = np.ptp(np.vstack([run.y for run in trajectories]), axis=0) > records.STILL
     for y, u, test in trajectories:
         out = stream.run(y, u, records.HORIZON)
@@ -28,26 +30,43 @@ def coverage(model: PSIM, trajectories: list[records.Trajectory]) -> float:
         rows = rows[(rows >= records.WARM_UP) & (rows + records.HORIZON < len(y))]
         future = y[rows[:, None] + 1 + np.arange(records.HORIZON)]
         inside.append(np.abs(future - out.mean[rows]) <= Z90 * out.std[rows])
-    return float(np.concatenate(inside)[..., moves].mean())
+    return f"{np.concatenate(inside)[..., moves].mean():.0%}"
+
+
+def score_online(runs):
+    model = sp.PSIM(runs[0].y.shape[1], runs[0].u.shape[1], records.HORIZON)
+    scores = {
+        "PSIM": records.score(model.filter(), runs),
+        "RLS": records.score(online.RecursiveLeastSquares(records.training(runs)), runs),
+        "SNARIMAX": online.snarimax_score(runs),
+    }
+    return scores, scores["RLS"], {"in 90% intervals": coverage(model.filter(), runs)}
+
+
+def score_offline(runs):
+    training, start = records.training(runs), time.process_time()
+    model = sp.fit_psim([sp.Record(run.y, run.u) for run in training])
+    notes = {"time": duration(time.process_time() - start)}
+    scores = {"PSIM": records.score(model.filter(learn=False), runs)}
+    for peer in (offline.ARX, offline.N4SID):
+        scores[peer.__name__] = records.score(offline.tuned(peer, training), runs)
+    notes["in 90% intervals"] = coverage(model.filter(learn=False), runs)
+    return scores, min(scores["ARX"], scores["N4SID"]), notes
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("mode", choices=["online", "offline"])
     parser.add_argument("folder", help="the folder that holds the records")
-    folder, ratios = parser.parse_args().folder, []
-
-    def row(name: str) -> list[str]:
-        runs = records.load(folder, name)
-        model = PSIM(runs[0].y.shape[1], runs[0].u.shape[1], records.HORIZON)
-        ours = records.score(model.filter(), runs)
-        theirs = records.score(RecursiveLeastSquares(records.training(runs)), runs)
-        ratios.append(ours / theirs)
-        scores = f"{ours:.3g}", f"{theirs:.3g}", "1", f"{ours / theirs:.2f}"
-        return [name, *scores, f"{coverage(model, runs):.0%}"]
-
-    header = "record", "PSIM", "RLS", "last value", "PSIM / RLS", "inside 90% intervals"
-    print_table(header, map(row, records.NAMES))
-    print(f"\nGeometric mean of PSIM / RLS: {records.geometric_mean(ratios):.2f}")
+    options, rows, ratios = parser.parse_args(), [], []
+    for name in records.NAMES:
+        run = score_online if options.mode == "online" else score_offline
+        scores, peer, notes = run(records.load(options.folder, name))
+        ratios.append(scores["PSIM"] / peer)
+        cells = [f"{score:.3g}" if score < 1e3 else "diverged" for score in scores.values()]
+        rows.append([name, *cells, f"{ratios[-1]:.3f}", *notes.values()])
+    print_table(["record", *scores, "ratio", *notes], rows)
+    print(f"\nGeometric mean of the ratios: {records.geometric_mean(ratios):.3f}")
 
 
 if __name__ == "__main__":

@@ -28,15 +28,15 @@ def publish(
     ] = 0,
 ) -> None:
     """Send a log to a node, one sample for each tick."""
-    from rich.progress import track
+    from streamplg.progress import tracked
 
     record, errors = log.read(path), console(stderr=True)
     pause = (record.dt or 1.0) / speed if speed else 0.0
     with errors.status(printable(f"Waiting for the node at {to}")):
         publisher = sp.Publisher(to)
     with publisher:
-        start, quiet = time.monotonic(), not errors.is_terminal
-        for seq in track(range(len(record)), "Sending", console=errors, disable=quiet):
+        start = time.monotonic()
+        for seq in tracked(range(len(record)), "Sending"):
             if pause:
                 time.sleep(max(0.0, start + seq * pause - time.monotonic()))
             y, u = record.y[seq].tolist(), record.u[seq].tolist() or None

@@ -1,7 +1,7 @@
 """`fit` and `evaluate`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
@@ -23,6 +23,10 @@ def fit(
     paths: Logs,
     output: Annotated[Path, Option("-o", "--output", help="The model file to write.")],
     order: Annotated[int | None, Option(help="States. Chosen from the data if left out.")] = None,
+    method: Annotated[
+        Literal["subspace", "dagger", "forward"],
+        Option(help="dagger and forward train a PSIM; the others fit a cPLG."),
+    ] = "subspace",
     horizon: Horizon = 10,
 ) -> None:
     """Fit a model to one log or several."""
@@ -31,13 +35,20 @@ def fit(
     if any(output.resolve() == path.resolve() for path in paths):
         raise DataError(f"the model would overwrite the log {output}")
     records = [log.read(path) for path in paths]
-    with console(stderr=True).status("Fitting"):
-        model = sp.fit(records, order)
-        model.save(output)
+
+    def train(records: "list[sp.Record]") -> "sp.Model":
+        if method == "subspace":
+            return sp.fit(records, order)
+        if order is not None:
+            raise FitError("a PSIM has no order; leave --order out")
+        return sp.fit_psim(records, method=method, horizon=horizon, progress=True)
+
+    model = train(records)
+    model.save(output)
     ticks = sum(map(len, records))
-    print(printable(f"Wrote {output}: a cPLG of order {model.order}, from {ticks:,} ticks."))
+    print(printable(f"Wrote {output}: {model.summary}, from {ticks:,} ticks."))
     try:
-        evaluation = evaluate_fit(records, order, horizon)
+        evaluation = evaluate_fit(records, train, horizon)
     except FitError as error:
         print(printable(f"No held-out errors: {error}"))
     else:

@@ -189,5 +189,6 @@ class CPLG(Model):
         lds = checked_lds(**msgspec.structs.asdict(msgspec.json.decode(parameters, type=_Stored)))
         return cls(lds, signals.dt, signals.observations, signals.actions)
 
-    def __repr__(self) -> str:
-        return f"<CPLG of order {self.order}, {self.signals}>"
+    @property
+    def summary(self) -> str:
+        return f"cPLG of order {self.order}"

@@ -50,6 +50,14 @@ class Model(ABC):
         """Rebuild a model from the JSON of `to_parameters`."""
 
     @property
+    @abstractmethod
+    def summary(self) -> str:
+        """What the model is, in a few words."""
+
+    def __repr__(self) -> str:
+        return f"<{self.summary}, {self.signals}>"
+
+    @property
     def dt(self) -> float | None:
         """Seconds between ticks, if known."""
         return self.signals.dt

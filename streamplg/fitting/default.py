@@ -1,6 +1,6 @@
 """`fit`: a cPLG from measured data, with nothing to set."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from numbers import Integral
 from typing import Literal
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from streamplg.cplg import CPLG
 from streamplg.errors import FitError
+from streamplg.filtering import Model
 from streamplg.fitting.autoregression import akaike_window, feedback
 from streamplg.fitting.conversion import to_model
 from streamplg.fitting.dataset import Dataset, as_records, dataset
@@ -59,7 +60,9 @@ def fit(
 
 
 def evaluate_fit(
-    records: Record | Sequence[Record], order: int | None = None, horizon: int = 10
+    records: Record | Sequence[Record],
+    train: Callable[[list[Record]], Model] = fit,
+    horizon: int = 10,
 ) -> Evaluation:
     """Fit on the first three quarters of the ticks, and evaluate on the rest.
 
@@ -75,7 +78,7 @@ def evaluate_fit(
             unseen.append((record, max(left, min(WARM_UP, len(record) // 3))))
         left -= len(record)
     try:
-        model = fit(seen or records, order)
+        model = train(seen or records)
     except FitError as error:
         raise FitError(f"with the last quarter of the data held out, {error}") from None
     return evaluate_from(model, unseen, horizon)

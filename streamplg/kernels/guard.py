@@ -1,7 +1,7 @@
 """The outlier guard, shared by every kind of filter.
 
-A value far outside its forecast is treated as missing, at most `PATIENCE` times in a row. After
-that it is believed, so a true step is followed and the guard cannot lock a channel out. The gate
+A value far outside its forecast is treated as missing, for `PATIENCE` ticks. If it lasts
+longer, it is believed, so a true step is followed and the guard cannot lock a channel out. The gate
 widens while a channel's errors run larger than its model says, and for a while after two jumps
 have proved true, to their size. It never narrows below `GATE`.
 """
@@ -10,7 +10,7 @@ from streamplg.kernels.jit import inline
 from streamplg.kernels.memory import Pointer
 
 GATE = 6.0  # standard deviations
-PATIENCE = 2  # ticks
+PATIENCE = 1  # ticks
 _RATE = 0.02  # the errors' level is an average over about 50 ticks
 _KEEP = 0.998  # a true jump's square halves in about 350 ticks
 

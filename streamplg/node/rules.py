@@ -1,8 +1,10 @@
 """Which model serves which stream, and what a node refuses."""
 
 import enum
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from typing import Any
 
 import msgspec
 
@@ -51,6 +53,7 @@ class Rule:
     horizon: int = 10
     controller: PLQG | None = None
     ttl: float = 0.0  # seconds for which a command is valid
+    online: Mapping[str, Any] = field(default_factory=dict)  # options of that PSIM
 
     def __post_init__(self) -> None:
         if not 1 <= self.horizon <= MAX_HORIZON:
@@ -75,4 +78,4 @@ class Rule:
     def engine(self, p: int, l: int) -> Engine:
         if self.controller is not None:
             return self.controller.engine()
-        return (self.model or PSIM(observations=p, actions=l, horizon=self.horizon)).engine()
+        return (self.model or PSIM(p, l, self.horizon, **self.online)).engine()

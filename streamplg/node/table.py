@@ -15,6 +15,7 @@ from streamplg.records import Array
 # Bulk messages are answered in parts of about this size. A subscriber's queue is counted in
 # frames, so this is what bounds its memory.
 _PART_BYTES = 2**16
+_STILL = 1e-290  # a mean squared change that is all rounding
 
 
 def _encoded_lists(horizon: int, p: int) -> tuple[Array, msgspec.Raw, msgspec.Raw]:
@@ -28,6 +29,13 @@ def _encoded_lists(horizon: int, p: int) -> tuple[Array, msgspec.Raw, msgspec.Ra
     first = size - (horizon - 1) * row_size - (p - 1) * item - 8
     numbers: Array = np.ndarray((2, horizon, p), ">f8", both, first, (size, row_size, item))
     return numbers, msgspec.Raw(both[:size]), msgspec.Raw(both[size:])
+
+
+def _ratios(errors: Array, baselines: Array) -> Array:
+    """Average over the channels that move, which are on the last axis. NaN if none does."""
+    with np.errstate(all="ignore"):
+        moves = baselines > _STILL
+        return np.asarray(np.sum(errors / baselines, axis=-1, where=moves) / moves.sum(axis=-1))
 
 
 class Table:
@@ -95,10 +103,13 @@ class Table:
     def error_ratios(self) -> Array:
         """Return each row's squared error over the baseline's, averaged over moving channels."""
         rows, at = self.rows, self.at
-        error, baseline = rows[:, at.error : at.baseline], rows[:, at.baseline : at.std]
-        with np.errstate(all="ignore"):
-            moves = baseline > 0
-            return np.asarray(np.sum(error / baseline, axis=1, where=moves) / moves.sum(axis=1))
+        return _ratios(rows[:, at.error : at.baseline], rows[:, at.baseline : at.std])
+
+    def learner_ratios(self) -> Array:
+        """Return the same over all steps ahead, for each of a mixture's learners and then itself."""
+        start, count = self.at.state + self.engine.losses, len(self.engine.learners) + 2
+        losses = self.rows[:, start : start + count * self.p].reshape(-1, count, self.p)
+        return _ratios(losses[:, :-1], losses[:, -1:])
 
     def add(self, name: str) -> int:
         """Return the row of a new stream."""

@@ -127,10 +127,11 @@ class PSIM(Model):
             return model
         return model.with_learning(storage.state_of(stored.learned, model.layout, model.experts))
 
-    def __repr__(self) -> str:
+    @property
+    def summary(self) -> str:
         trained = "untrained" if self._learned is None else "trained"
         experts = ", ".join(design.name for design in self.designs)
-        return f"<PSIM ({experts}), {trained}, horizon {self.horizon}, {self.signals}>"
+        return f"{trained} PSIM of horizon {self.horizon} ({experts})"
 
 
 class PSIMFilter(Filter):

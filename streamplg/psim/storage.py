@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from streamplg.errors import ModelError
-from streamplg.kernels.memory import WIDTH
+from streamplg.kernels.psim.fourier import WAVE_GROUP
 from streamplg.kernels.psim.layout import EXPERT_BLOCKS, SHARED_BLOCKS, Design, Expert, Layout
 from streamplg.records import Array
 
@@ -56,7 +56,7 @@ def check_designs(designs: Sequence[Design], m: Layout) -> None:
             and 0 <= design.lags * width <= _MAX_PAST
             and 0 <= design.memory < 2**53
             and design.ridge > 0
-            and len(design.waves) in range(0, _MAX_WAVES + 1, WIDTH)
+            and len(design.waves) in range(0, _MAX_WAVES + 1, WAVE_GROUP)
             and len(spans) <= 1
             and spans <= set(range(1, design.lags + 2))
         ):

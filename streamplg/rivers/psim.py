@@ -63,8 +63,9 @@ class RiverPSIM(Model):
     def from_parameters(cls, parameters: object, signals: Signals) -> NoReturn:
         raise ModelError("a RiverPSIM has no JSON form")
 
-    def __repr__(self) -> str:
-        return f"<RiverPSIM of {self.regressor}, horizon {self.horizon}, {self.signals}>"
+    @property
+    def summary(self) -> str:
+        return f"PSIM of horizon {self.horizon} on {self.regressor}"
 
 
 class RiverFilter(Filter):

@@ -1,13 +1,16 @@
 """A node's TOML configuration."""
 
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 
 from streamplg.control import PLQG
 from streamplg.errors import ConfigError, StreamplgError
+from streamplg.kernels.psim.layout import Learner
 from streamplg.loading import load
 from streamplg.node import Limits, Rule
+from streamplg.psim.designs import Features
 
 _TTL_TICKS, _SHORTEST_TTL = 3, 0.1
 
@@ -18,11 +21,18 @@ class _Control(msgspec.Struct, forbid_unknown_fields=True):
     ttl: float | None = None
 
 
+class _Online(msgspec.Struct, forbid_unknown_fields=True):
+    features: Features = "mixed"
+    learner: Learner = "leader"
+    phi: Literal[1, 2] = 1
+
+
 class _Streams(msgspec.Struct, forbid_unknown_fields=True):
     match: str
     model: str | None = None
     horizon: int | None = None
     control: _Control | None = None
+    psim: _Online | None = None
 
 
 class _Config(msgspec.Struct, forbid_unknown_fields=True):
@@ -55,8 +65,11 @@ def configure(
 def _rule(entry: _Streams, folder: Path, horizon: int) -> Rule:
     model = None if entry.model is None else load(folder / entry.model)
     horizon = horizon if entry.horizon is None else entry.horizon
+    if entry.psim is not None and model is not None:
+        raise ConfigError("psim sets up streams that have no model")
     if entry.control is None:
-        return Rule(entry.match, model, horizon)
+        online = msgspec.structs.asdict(entry.psim or _Online())
+        return Rule(entry.match, model, horizon, online=online)
     if model is None:
         raise ConfigError("control needs a model")
     ttl = entry.control.ttl

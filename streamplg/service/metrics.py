@@ -1,4 +1,4 @@
-"""A node's Prometheus metrics, and the HTTP server for /metrics and /ready.
+"""A node's Prometheus metrics.
 
 The node counts in plain numbers, which are only read at a scrape. A scrape holds the interpreter,
 so it exports totals for each rule, and single streams only for the worst few.
@@ -6,30 +6,22 @@ so it exports totals for each rule, and single streams only for the worst few.
 
 import bisect
 import itertools
-import socket
-import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
-from urllib.parse import urlsplit
-from wsgiref.simple_server import WSGIRequestHandler
-from wsgiref.types import StartResponse, WSGIEnvironment
+from collections.abc import Iterator
 
 import numpy as np
-from prometheus_client import CollectorRegistry, ProcessCollector, make_wsgi_app
 from prometheus_client.core import (
     CounterMetricFamily,
     GaugeMetricFamily,
     HistogramMetricFamily,
     Metric,
 )
-from prometheus_client.exposition import ThreadingWSGIServer
 from prometheus_client.registry import Collector
 
-from streamplg.errors import LinkError
 from streamplg.node import Node
 from streamplg.node.rules import Reason
 from streamplg.node.table import Table
+from streamplg.records import Array
 
 WORST_STREAMS = 20  # of each rule
 _LATENCY_BOUNDS = [digit * 10.0**power for power in range(-5, 1) for digit in (1, 2.5, 5)]
@@ -59,6 +51,7 @@ class NodeCollector(Collector):
             tables[table.rule.pattern].append(table)
         yield from _rule_metrics(tables)
         yield from _error_metrics(tables)
+        yield from _learning_metrics(tables)
 
     def _totals(self) -> Iterator[Metric]:
         traffic, intake = self._traffic, self._node.intake
@@ -126,44 +119,28 @@ def _error_metrics(tables: dict[str, list[Table]]) -> Iterator[Metric]:
     yield from (median, ratio, samples)
 
 
-class _QuietHandler(WSGIRequestHandler):
-    timeout = 10  # so that an idle connection gives its thread back
-
-    def log_message(self, *_: Any) -> None:
-        pass
-
-
-class MetricsServer:
-    """Serves /metrics from `registry`, and /ready from `is_ready`, on a thread of its own."""
-
-    def __init__(self, address: str, is_ready: Callable[[], bool]) -> None:
-        self.registry, self._is_ready = CollectorRegistry(), is_ready
-        ProcessCollector(namespace="streamplg", registry=self.registry)
-        self._metrics = make_wsgi_app(self.registry)
-        try:
-            parts = urlsplit(f"//{address}")
-            if not parts.hostname or parts.port is None:
-                raise ValueError("it must be HOST:PORT")
-
-            class Server(ThreadingWSGIServer):
-                address_family = socket.AF_INET6 if "[" in address else socket.AF_INET
-
-            self._server = Server((parts.hostname, parts.port), _QuietHandler)
-        except (OSError, ValueError) as error:
-            raise LinkError(f"cannot serve metrics on {address}: {error}") from None
-        self._server.set_app(self._answer)
-        self.address = f"{address.rpartition(':')[0]}:{self._server.server_port}"
-        threading.Thread(target=self._server.serve_forever, args=(0.1,), daemon=True).start()
-
-    def close(self) -> None:
-        self._server.shutdown()
-        self._server.server_close()
-
-    def _answer(self, request: WSGIEnvironment, start: StartResponse) -> Iterable[bytes]:
-        path = request["PATH_INFO"]
-        if path == "/metrics":
-            return list(self._metrics(request, start))
-        status = "200 OK" if self._is_ready() else "503 Service Unavailable"
-        status = status if path == "/ready" else "404 Not Found"
-        start(status, [("Content-Type", "text/plain")])
-        return [f"{status}\n".encode()]
+def _learning_metrics(tables: dict[str, list[Table]]) -> Iterator[Metric]:
+    loss = GaugeMetricFamily(
+        "streamplg_learner_error_ratio",
+        "A learner's squared error over that of repeating the last value: the median stream's.",
+        labels=["rule", "learner"],
+    )
+    regret = GaugeMetricFamily(
+        "streamplg_learner_regret_ratio",
+        "The mixture's error ratio less its best learner's: the median stream's.",
+        labels=["rule"],
+    )
+    for pattern, group in tables.items():
+        columns: dict[str | None, list[Array]] = defaultdict(list)
+        for table in group:
+            if table.engine.learners:
+                ratios = table.learner_ratios()
+                ratios = ratios[~np.isnan(ratios[:, -1])]
+                for name, column in zip((*table.engine.learners, "mixture"), ratios.T, strict=True):
+                    columns[name].append(column)
+                columns[None].append(ratios[:, -1] - ratios[:, :-1].min(axis=1))
+        for learner, parts in columns.items():
+            if len(values := np.concatenate(parts)):
+                metric, labels = (loss, [pattern, learner]) if learner else (regret, [pattern])
+                metric.add_metric(labels, float(np.median(values)))
+    yield from (loss, regret)

@@ -15,7 +15,8 @@ from streamplg import wire
 from streamplg.node import Limits, Node, Rule
 from streamplg.node.requests import answer
 from streamplg.node.rules import Reason
-from streamplg.service.metrics import MetricsServer, NodeCollector, Traffic
+from streamplg.service.http import MetricsServer
+from streamplg.service.metrics import NodeCollector, Traffic
 from streamplg.service.sockets import HELLO, Socket, open_socket
 
 _BURST = 512  # messages between looks at the other sockets

@@ -84,3 +84,10 @@ def test_the_demo_runs_and_leaves_nothing_behind(tmp_path):
     assert float(re.search(r"to (\S+) °C, for", result.stdout)[1]) == pytest.approx(50, abs=0.5)
     assert "flow, l/s" in result.stdout
     assert list(tmp_path.iterdir()) == []
+
+
+def test_fit_trains_a_psim(folder):
+    fitted = run("fit", "run.csv", *COLUMNS, "--method", "dagger", "-o", "psim.json", cwd=folder)
+    assert "trained PSIM" in fitted.stdout, fitted.stderr
+    assert float(re.search(r"Squared error is (\S+)", fitted.stdout)[1]) < 0.1
+    assert sp.load(folder / "psim.json").signals.actions == ("Q1",)

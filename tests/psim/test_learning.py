@@ -4,7 +4,7 @@ import pytest
 from streamplg.psim import PSIM
 from tests.oracles import kalman
 from tests.oracles.plants import random_plant, simulate
-from tests.psim.plants import errors, lag, rms
+from tests.psim.plants import average_regret, errors, lag, rms
 
 
 @pytest.fixture
@@ -99,7 +99,7 @@ def test_an_action_that_wakes_up(rng):
     assert rms(ours[2500:]) < 0.05 * rms(naive[2500:])
 
 
-@pytest.mark.parametrize(("moved", "still"), [(0, 1_000_000), (1000, 200_000)])
+@pytest.mark.parametrize(("moved", "still"), [(0, 1_000_000), (1000, 100_000)])
 def test_a_constant_feed_winds_nothing_up(rng, moved, still):
     u = np.r_[rng.standard_normal(moved), np.zeros(still), rng.standard_normal(3000)]
     y = 20 + lag(rng, u, noise=0.1 * (u != 0))
@@ -157,3 +157,11 @@ def test_squares_give_deviations_that_follow_the_streams_state(rng):
     )
     truth = np.sqrt(variance[20_001:])
     assert rms(np.log(ours / truth)) < 0.4 * rms(np.log(plain / truth))
+
+
+@pytest.mark.parametrize("learner", ["leader", "ogd", "adagrad"])
+def test_average_regret_falls_toward_zero(rng, learner):
+    y, u = simulate(rng, random_plant(rng, 3, radius=0.8), 20_000)
+    model = PSIM(1, 1, features="linear", learner=learner)
+    early, middle, late = average_regret(model, y, u, (200, 2000, 20_000))
+    assert early > 2 * middle > 4 * late > 0

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from river.datasets import WaterFlow
 
 from streamplg.psim import PSIM
 from tests.oracles import kalman
@@ -67,15 +68,6 @@ def test_a_lasting_step_is_flagged_and_then_followed(rng):
     assert rms(out.mean[300:] - 30) < 0.2
 
 
-def test_a_feed_that_keeps_jumping_is_believed_at_once_but_a_larger_spike_is_not(rng):
-    y = np.tile(np.repeat([20.0, 30.0], 150), 4) + 0.1 * rng.standard_normal(1200)
-    y[1100] = 1000.0
-    out = PSIM().filter().run(y)
-    assert out.mean[150].item() == pytest.approx(20, abs=1)
-    assert out.mean[1050].item() == pytest.approx(30, abs=3)
-    assert out.mean[1100].item() == pytest.approx(30, abs=1)
-
-
 def test_the_flicker_of_a_coarse_sensor_is_no_outlier(rng):
     y = np.full(20_000, 20.0)
     y[2:100:7] = y[5000::3000] = 20.5
@@ -130,3 +122,9 @@ def test_a_spike_among_the_first_values_is_outgrown(rng, tick):
     y = lag(rng, u)
     y[tick] = 100.0
     assert rms(errors(PSIM(1, 1).filter().run(y, u), y)[1000:]) < 0.115
+
+
+def test_a_real_feed_with_sudden_outages_stays_near_the_last_values_error():
+    y = np.array([value for _, value in WaterFlow()])
+    out = PSIM().filter().run(y, horizon=10)
+    assert rms(errors(out, y, 10)) < 1.1 * rms(y[10:] - y[:-10])

@@ -21,9 +21,12 @@ def test_the_defaults_are_loopback_and_an_online_psim():
 
 
 def test_a_model_option_serves_what_the_patterns_leave(config):
-    config.write_text('horizon = 4\n[limits]\nstreams = 9\n[[streams]]\nmatch = "a*"\nhorizon = 2')
+    config.write_text(
+        'horizon = 4\n[limits]\nstreams = 9\n[[streams]]\nmatch = "a*"\nhorizon = 2\npsim.features = "linear"'
+    )
     rules, limits = configure(config, config.with_name("heater.json"))
     assert [(rule.pattern, rule.horizon) for rule in rules] == [("a*", 2), ("*", 4)]
+    assert rules[0].engine(1, 0).learners == ("direct",)
     assert (rules[1].model.order, limits.streams) == (1, 9)
 
 
@@ -31,6 +34,7 @@ def test_a_model_option_serves_what_the_patterns_leave(config):
     ("lines", "complaint"),
     [
         ("modle = 'heater.json'", "unknown field `modle`"),
+        ("psim.learner = 'sgd'", "sgd"),
         ("horizon = 0", "horizon must be"),
         ("horizon =", "line 3"),
         ("control = {setpoint = 1}", "control needs a model"),

@@ -1,7 +1,6 @@
 """Choosing a PSIM's experts on held-out data, and training them on all of it."""
 
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import product
 from typing import Literal
 
@@ -89,10 +88,6 @@ def _windows(records: Sequence[Record], length: int) -> int:
     return sum(max(len(record) - length, 0) for record in records)
 
 
-def _last(models: Iterator[PSIM]) -> PSIM:
-    return deque(models, maxlen=1)[0]
-
-
 def _relative(products: Array) -> Array:
     """Average over the channels that move, each against the last value's error, which is last."""
     naive = products[:, -1, -1]
@@ -106,7 +101,7 @@ def _by_dagger(blank: PSIM, records: list[Record], features: str | None, progres
     for design in tracked(_candidates(blank, ways, features, False), "Trying experts", progress):
         for fold in ways:
             # The ridges share their windows: those that one round's filter visits.
-            model = _last(dagger(blank.with_experts([design]), fold.training, 1))
+            model = next(dagger(blank.with_experts([design]), fold.training, 1))
             state = collect(model, fold.training)
             for ridge in _RIDGES:
                 model = blank.with_experts([replace(design, ridge=ridge)])
@@ -120,12 +115,12 @@ def _by_dagger(blank: PSIM, records: list[Record], features: str | None, progres
     weights = blend(overall, _MOST_EXPERTS)
     # The first expert serves while the others lack their lags, so it is the best linear one.
     first = min(range(len(designs)), key=lambda i: (bool(designs[i].waves), overall[i, i]))
-    chosen = [first, *(i for i in np.flatnonzero(weights[:-1]) if i != first), -1]
+    chosen = [first, *(int(i) for i in np.flatnonzero(weights[:-1]) if i != first), -1]
     own = [blend(channel[np.ix_(chosen, chosen)], len(chosen)) for channel in products]
     shares = (weights[chosen] + np.array(own)).T / 2
 
     model = blank.with_experts(_numbered([designs[i] for i in chosen[:-1]]))
-    blended = sum(share * held_out[i] for share, i in zip(shares, chosen, strict=True))
+    blended = np.einsum("ep,ethp->thp", shares, [held_out[i] for i in chosen])
     rounds = _best_round(model, ways[0], lambda each: _calibrated(each, shares, blended))
     stages = dagger(model, records, rounds)
     for _ in tracked(range(rounds), "Training", progress):
@@ -157,11 +152,11 @@ def _by_forward(blank: PSIM, records: list[Record], features: str | None, progre
     designs = _candidates(blank, [fold], features, small=True)
     designs = [replace(design, ridge=ridge) for design in designs for ridge in _RIDGES[2:]]
     found = [
-        errors(_last(forward(blank.with_experts([design]), fold.training, ticks)), fold, steps)
+        errors(forward(blank.with_experts([design]), fold.training, ticks), fold, steps)
         for design in tracked(designs, "Trying experts", progress)
     ]
     best = int(np.argmin(np.diag(_relative(overlaps([*found, errors(None, fold, steps)])))[:-1]))
-    model = _last(forward(blank.with_experts([designs[best]]), records, ticks))
+    model = forward(blank.with_experts([designs[best]]), records, ticks)
     return _calibrated(model, np.array([[1.0], [0.0]]), found[best])
 
 

@@ -26,14 +26,16 @@ from streamplg.kernels.psim.learning import solve
 from streamplg.psim import PSIM
 from streamplg.records import Array, Record
 
+_LAST_MAP_ROUNDS = 3
+
 
 def scaled(model: PSIM, records: Sequence[Record]) -> PSIM:
     """Return an untrained model that knows the range and the spread of each channel."""
     z = np.ma.masked_invalid(np.vstack([np.hstack([record.y, record.u]) for record in records]))
     m, state = model.layout, model.first_state()
     ranges = state[m.ranges : m.end].reshape(-1, RANGE)
-    for column, statistic in {LOWEST: z.min, HIGHEST: z.max, MEAN: z.mean, VARIANCE: z.var}.items():
-        ranges[:, column] = statistic(axis=0).filled(0.0)
+    statistics = np.ma.stack([z.min(axis=0), z.max(axis=0), z.mean(axis=0), z.var(axis=0)])
+    ranges[:, [LOWEST, HIGHEST, MEAN, VARIANCE]] = statistics.filled(0.0).T
     ranges[:, VALUES] = z.count(axis=0)
     for e in model.experts:
         set_anchors(m, e, state)
@@ -78,17 +80,17 @@ def dagger(model: PSIM, records: Sequence[Record], rounds: int) -> Iterator[PSIM
         model = model.with_learning(state)
 
 
-def forward(model: PSIM, records: Sequence[Record], ticks: int) -> Iterator[PSIM]:
-    """Yield a filter with one more map each time: that for tick t, fitted on the states that the
-    maps before it lead to. The last map serves all later ticks too, and so is fitted on them."""
-    (e,), maps = model.experts, []
-    blank = scaled(model, records).first_state()
-    noise = np.var(np.ma.masked_invalid(np.vstack([np.diff(r.y, axis=0) for r in records])), axis=0)
-    for tick in range(ticks):
-        blank[e.noise : e.anchors] = noise
+def forward(model: PSIM, records: Sequence[Record], ticks: int) -> PSIM:
+    """Return a filter with a map for each tick, fitted on the states that earlier maps lead to.
+
+    The last map serves all later ticks too. It is fitted on them, and so also on its own states.
+    """
+    (e,), blank = model.experts, scaled(model, records).first_state()
+    maps = np.zeros((ticks, e.noise - e.weights))
+    model = model.with_experts(model.designs, maps)
+    for tick in [*range(ticks), *[ticks - 1] * _LAST_MAP_ROUNDS]:
         end = None if tick == ticks - 1 else tick + 1 + model.layout.steps
         state = collect(model.with_learning(blank), [record[:end] for record in records], tick)
-        maps.append(solved(model, state)[e.weights : e.noise])
-        noise = state[e.noise : e.anchors]
-        model = model.with_experts(model.designs, np.array(maps))
-        yield model.with_learning(blank)
+        maps[tick:] = solved(model, state)[e.weights : e.noise]
+        blank[e.noise : e.anchors] = state[e.noise : e.anchors]
+    return model.with_learning(blank)

@@ -1,6 +1,7 @@
 """Held-out stretches of the records, and the blend of experts that forecasts them best."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +30,7 @@ def folds(records: Sequence[Record], count: int, most_ticks: int) -> list[Fold]:
     blocks = []
     for record in records:
         edges = np.linspace(0, len(record), max(1, round(len(record) / longest)) + 1).astype(int)
-        blocks += [(record, start, end) for start, end in zip(edges, edges[1:], strict=False)]
+        blocks += [(record, start, end) for start, end in pairwise(edges)]
     kept = max(_BLOCKS, len(blocks) * most_ticks // total)
     blocks = [blocks[i] for i in np.unique(np.linspace(0, len(blocks) - 1, kept).astype(int))]
     result = []

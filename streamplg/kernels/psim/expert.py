@@ -4,11 +4,12 @@ from streamplg.kernels.jit import inline, routine
 from streamplg.kernels.memory import WIDTH, Pointer, copy, lanes
 from streamplg.kernels.psim.channels import bounded
 from streamplg.kernels.psim.fourier import write_waves
-from streamplg.kernels.psim.layout import HIGHEST, LOWEST, RANGE, Expert, Layout, vector
+from streamplg.kernels.psim.layout import HIGHEST, LOWEST, RANGE, Expert, Layout, expert, vector
 from streamplg.kernels.psim.vectors import affine, clip
 
 # In ranges of a channel. No sound forecast gets this far, and an unsound one cannot overflow.
 _REACH = 1e3
+_LEEWAY = 0.3
 
 
 @inline
@@ -20,7 +21,7 @@ def write_changes(m: Layout, levels: Pointer, ticks: int, out: Pointer) -> None:
         lanes(out + j, WIDTH)[0] = change
 
 
-@routine
+@inline
 def write_features(
     m: Layout, e: Expert, state: Pointer, level: Pointer, fed: Pointer, x: Pointer
 ) -> None:
@@ -33,7 +34,7 @@ def write_features(
         write_waves(m, e, state, level + (1 - e.span) * width, x + (e.features - e.waves))
 
 
-@inline
+@routine
 def advance(
     m: Layout, e: Expert, state: Pointer, level: Pointer, fed: Pointer, predicted: Pointer
 ) -> None:
@@ -64,11 +65,15 @@ def roll(
     horizon: int,
     shares: Pointer,
     out: Pointer,
+    guide: Pointer,
 ) -> None:
     """Forecast from `age` ticks ago, and add each channel's share of its movement to `out`.
 
-    Past k steps, the forecast is taken for the truth, and the map goes on from there.
+    Past k steps, the forecast is taken for the truth, and the map goes on from there. A map
+    that a burst has made unstable would run away, so it stays near `guide`, the first expert's
+    movement.
     """
+    guided = e.tuning != expert(m, 0).tuning
     width, history = m.p + m.l, (e.lags + 1) * (m.p + m.l)
     origin = state + (m.levels + (m.steps + m.lags - age) * width)
     path, predicted = vector(m, 2), vector(m, 3)
@@ -89,10 +94,15 @@ def roll(
             affine(predicted, responses, e.outputs, moves, (steps - 1) * m.l, changes)
         for i in range(m.p):
             value, extremes = level[i], state + (m.ranges + RANGE * i)
+            margin = _LEEWAY * (extremes[HIGHEST] - extremes[LOWEST])
             for h in range(steps):
                 value = bounded(extremes, value + changes[h * m.p + i], _REACH)
+                at = (start + h) * m.p + i
+                if guided:
+                    low, high = min(guide[at], 0.0) - margin, max(guide[at], 0.0) + margin
+                    value = clip(value, origin[i] + low, origin[i] + high)
                 level[(h + 1) * width + i] = value
-                out[(start + h) * m.p + i] += shares[i] * (value - origin[i])
+                out[at] += shares[i] * (value - origin[i])
         if start + e.k >= horizon:
             return
         for _ in range(e.k):

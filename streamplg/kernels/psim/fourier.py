@@ -26,6 +26,7 @@ from streamplg.kernels.psim.layout import (
 )
 from streamplg.kernels.psim.vectors import affine, clip
 
+WAVE_GROUP = 4 * WIDTH  # waves are computed this many at a time
 _ROUNDER = 1.5 * 2**52  # adding and subtracting it rounds to a whole number
 _FARTHEST = 1e6  # standard deviations; rounding by addition needs a bound
 _SERIES = tuple((-1) ** n * math.pi ** (2 * n) / math.factorial(2 * n) for n in range(7))
@@ -56,10 +57,10 @@ def write_waves(m: Layout, e: Expert, state: Pointer, levels: Pointer, out: Poin
             inputs[at] = clip((value - own[CENTRE]) * own[SCALE], -_FARTHEST, _FARTHEST)
     phases = m.params + (e.tuning + 1)
     affine(phases, phases + e.waves, e.waves, inputs, e.span * width, out)
-    slopes = lanes(phases + (1 + e.span * width) * e.waves, WIDTH)
-    for item in range(e.waves // WIDTH):
-        turns = lanes(out, WIDTH)[item]
-        lanes(out, WIDTH)[item] = _cosine(turns) + slopes[item] * turns
+    slopes = lanes(phases + (1 + e.span * width) * e.waves, WAVE_GROUP)
+    for item in range(e.waves // WAVE_GROUP):
+        turns = lanes(out, WAVE_GROUP)[item]
+        lanes(out, WAVE_GROUP)[item] = _cosine(turns) + slopes[item] * turns
 
 
 @routine

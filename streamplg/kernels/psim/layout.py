@@ -34,7 +34,7 @@ FROZEN, COLLECTING, ONLINE = range(3)
 SILENCE, LAST, SPARSENESS, CHANNEL = range(4)
 # In a channel's `ranges`: its extremes, its smallest change, and the moments of its values.
 LOWEST, HIGHEST, FINEST, VALUES, MEAN, VARIANCE, RANGE = range(7)
-# In an expert's `anchors`: a channel's centre and reciprocal scale, and the range it has learned on.
+# In an expert's `anchors`: a channel's centre and reciprocal scale, and the range learned on.
 CENTRE, SCALE, LEAST, MOST, ANCHOR = range(5)
 # In an expert's `counts`: windows seen, how many of them are remembered, windows until the next
 # solution, and the extra ridge that keeps the state's feedback stable.
@@ -232,5 +232,5 @@ def expert(m: Layout, index: int) -> Expert:
 
 @inline
 def vector(m: Layout, index: int) -> Pointer:
-    """Return scratch space. Vectors 0 to 4 are an expert's, and the next are the mixture's."""
+    """Return scratch space. Vectors 0 to 4 are an expert's; then come the mixture's."""
     return m.params + (m.scratch + index * m.stride)

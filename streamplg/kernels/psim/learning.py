@@ -23,6 +23,7 @@ from streamplg.kernels.psim.vectors import clip
 from streamplg.records import LARGEST, Array
 
 _NOISE_MEMORY = 200.0  # windows
+_LEAST_WEIGHT = 1e-4
 _LARGEST_ROOT = math.sqrt(LARGEST)
 
 
@@ -57,7 +58,7 @@ def learn(m: Layout, state: Pointer, index: int, later_error: float) -> None:
         descend(m, e, state, window)
         return
     # A jump that nothing led up to is true, but teaches nothing.
-    absorb(e, state, window, (GATE / worst) ** 2, m.mode == ONLINE)
+    absorb(e, state, window, max((GATE / worst) ** 2, _LEAST_WEIGHT), m.mode == ONLINE)
     if m.mode == ONLINE and is_due(m, e, state, window, errors):
         forget(m, e, state)
         refit(m, e, state)

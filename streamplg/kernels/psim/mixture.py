@@ -8,7 +8,7 @@ recorded actions make standing still look better than it is.
 import math
 
 from streamplg.kernels.jit import inline, routine
-from streamplg.kernels.memory import Pointer
+from streamplg.kernels.memory import Pointer, fill
 from streamplg.kernels.psim.expert import roll
 from streamplg.kernels.psim.layout import WINDOWS, Layout, expert, vector
 from streamplg.records import LARGEST
@@ -59,7 +59,7 @@ def _is_fair(m: Layout, state: Pointer, index: int, i: int) -> bool:
 
 @routine
 def share_out(m: Layout, state: Pointer) -> None:
-    """Set the shares in inverse proportion to the fourth power of loss, and the expected change."""
+    """Set the shares, by the inverse fourth power of loss, and the expected change."""
     for i in range(m.p):
         shares, least, total = state + (m.shares + i), math.inf, 0.0
         for index in range(m.experts + 1):
@@ -89,16 +89,29 @@ def _any(shares: Pointer, count: int) -> bool:
 
 
 @routine
-def mix(m: Layout, state: Pointer, plan: Pointer, stride: int, horizon: int, out: Pointer) -> None:
-    """Add the mixture's forecast of the movement from now to `out`."""
+def mix(
+    m: Layout,
+    state: Pointer,
+    plan: Pointer,
+    stride: int,
+    horizon: int,
+    out: Pointer,
+    guide: Pointer,
+) -> None:
+    """Add the mixture's forecast of the movement from now to `out`. `guide` is scratch as large."""
     shares, still, spare = state + m.shares, state + (m.shares + m.experts * m.p), vector(m, SPARE)
-    if stride and _any(still, m.p):  # the response is the forecast for the plan, less that for none
+    fill(spare, m.p, 1.0)
+    fill(guide, horizon * m.p, 0.0)
+    roll(m, expert(m, 0), state, 0, plan, stride, horizon, spare, guide, guide)
+    for i in range(m.p):
+        # The response to a plan is the forecast for it, less that for a held action.
+        spare[i] = -still[i] if stride else 0.0
+        for at in range(i, horizon * m.p, m.p):
+            out[at] += (shares[i] - spare[i]) * guide[at]
+    if _any(spare, m.p):
         held = state + (m.levels + (m.steps + m.lags) * (m.p + m.l) + m.p)
-        for i in range(m.p):
-            spare[i], spare[m.p + i] = shares[i] + still[i], -still[i]
-        roll(m, expert(m, 0), state, 0, held, 0, horizon, spare + m.p, out)
-        shares = spare
-    for index in range(m.experts):
-        if _any(shares, m.p):
-            roll(m, expert(m, index), state, 0, plan, stride, horizon, shares, out)
-        shares = state + (m.shares + (index + 1) * m.p)
+        roll(m, expert(m, 0), state, 0, held, 0, horizon, spare, out, guide)
+    for index in range(1, m.experts):
+        if _any(shares + index * m.p, m.p):
+            e = expert(m, index)
+            roll(m, e, state, 0, plan, stride, horizon, shares + index * m.p, out, guide)

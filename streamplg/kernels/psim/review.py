@@ -37,16 +37,17 @@ def review(m: Layout, state: Pointer) -> float:
     """Score the forecasts. Return the worst error past the first step, in standard deviations."""
     width, size, ones = m.p + m.l, m.steps * m.p, vector(m, SPARE)
     origin, still = state + (m.levels + m.lags * width), expert_path(m, m.experts)
+    first = expert_path(m, 0)
     fill(ones, m.p, 1.0)
     for index in range(m.experts + 1):
         fill(expert_path(m, index), size, 0.0)
         if index < m.experts:
             e, plan = expert(m, index), origin + (width + m.p)
-            roll(m, e, state, m.steps, plan, width, m.steps, ones, expert_path(m, index))
+            roll(m, e, state, m.steps, plan, width, m.steps, ones, expert_path(m, index), first)
     if m.l:
-        roll(m, expert(m, 0), state, m.steps, origin + m.p, 0, m.steps, ones, still)
+        roll(m, expert(m, 0), state, m.steps, origin + m.p, 0, m.steps, ones, still, first)
         for j in range(size):
-            still[j] = expert_path(m, 0)[j] - still[j]
+            still[j] = first[j] - still[j]
     state[m.reviews] += 1.0
     worst = 0.0
     for i in range(m.p):

@@ -100,12 +100,13 @@ def forecast(
     with_std: bool,
 ) -> None:
     level = state + (m.levels + (m.steps + m.lags) * (m.p + m.l))
+    for h in range(horizon):
+        copy(level, mean + h * m.p, m.p)
+    mix(m, state, plan, stride, horizon, mean, std)
     for i in range(m.p):
         silence = max(int(state[m.channels + CHANNEL * i + SILENCE]) - 1, 0)
         for h in range(horizon):
-            mean[h * m.p + i] = level[i]
             std[h * m.p + i] = math.sqrt(error_variance(m, state, i, silence + h))
-    mix(m, state, plan, stride, horizon, mean)
 
 
 @inline
