@@ -21,6 +21,8 @@ def load(path: str | os.PathLike[str]) -> Model:
             raise ModelError(f"its format version is {file.version}; upgrade streamplg to read it")
         if file.kind not in _KINDS:
             raise ModelError(f"its kind is {file.kind!r}, not one of {', '.join(_KINDS)}")
-        return _KINDS[file.kind].from_parameters(file.parameters, file.signals)
+        model = _KINDS[file.kind].from_parameters(file.parameters, file.signals)
     except (msgspec.DecodeError, UnicodeError, RecursionError, DataError, ModelError) as error:
         raise ModelError(f"{path} is not a usable model file: {error}") from None
+    model.unknown_effects = file.unknown_effects
+    return model

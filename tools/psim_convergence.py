@@ -1,7 +1,7 @@
 """How the online PSIM nears the best that can be done: python -m tools.psim_convergence
 
-On random linear systems it compares one-step errors with the true Kalman filter's, and each learner's
-loss with that of the best fixed weights in hindsight, on the features that the learner really saw.
+On random linear systems it compares one-step errors with the true Kalman filter's, and each
+learner's loss with that of the best fixed weights in hindsight, on the features that it really saw.
 """
 
 import numpy as np

@@ -2,7 +2,9 @@
 
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from pathlib import Path
+from types import MappingProxyType
 from typing import ClassVar, Generic, Literal, Self, TypeVar
 
 import msgspec
@@ -24,6 +26,7 @@ class ModelFile(msgspec.Struct, Generic[Parameters]):
     kind: str
     signals: Signals
     parameters: Parameters
+    unknown_effects: dict[str, str] = {}
 
 
 class Model(ABC):
@@ -31,6 +34,8 @@ class Model(ABC):
 
     kind: ClassVar[str]
     signals: Signals
+    # The actions whose effect the model's log could not show, each with the reason.
+    unknown_effects: Mapping[str, str] = MappingProxyType({})
 
     @abstractmethod
     def engine(self, *, robust: bool = True) -> Engine:
@@ -65,7 +70,12 @@ class Model(ABC):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON. An existing file is replaced whole or not at all."""
         document = ModelFile(
-            "streamplg-model", FORMAT_VERSION, self.kind, self.signals, self.to_parameters()
+            "streamplg-model",
+            FORMAT_VERSION,
+            self.kind,
+            self.signals,
+            self.to_parameters(),
+            dict(self.unknown_effects),
         )
         target = Path(path)
         draft = target.with_name(f"{target.name}.{os.getpid()}.tmp")

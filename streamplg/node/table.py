@@ -106,7 +106,7 @@ class Table:
         return _ratios(rows[:, at.error : at.baseline], rows[:, at.baseline : at.std])
 
     def learner_ratios(self) -> Array:
-        """Return the same over all steps ahead, for each of a mixture's learners and then itself."""
+        """Return the same over all steps ahead, for each learner and then for their mixture."""
         start, count = self.at.state + self.engine.losses, len(self.engine.learners) + 2
         losses = self.rows[:, start : start + count * self.p].reshape(-1, count, self.p)
         return _ratios(losses[:, :-1], losses[:, -1:])

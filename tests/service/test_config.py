@@ -21,9 +21,8 @@ def test_the_defaults_are_loopback_and_an_online_psim():
 
 
 def test_a_model_option_serves_what_the_patterns_leave(config):
-    config.write_text(
-        'horizon = 4\n[limits]\nstreams = 9\n[[streams]]\nmatch = "a*"\nhorizon = 2\npsim.features = "linear"'
-    )
+    entry = '[[streams]]\nmatch = "a*"\nhorizon = 2\npsim.features = "linear"'
+    config.write_text(f"horizon = 4\n[limits]\nstreams = 9\n{entry}")
     rules, limits = configure(config, config.with_name("heater.json"))
     assert [(rule.pattern, rule.horizon) for rule in rules] == [("a*", 2), ("*", 4)]
     assert rules[0].engine(1, 0).learners == ("direct",)

@@ -54,6 +54,13 @@ def feed_back(m: Layout, e: Expert, state: Pointer, predicted: Pointer, fed: Poi
             fed[h * m.p + i] = clip(predicted[h * m.p + i], -span, span)
 
 
+@inline
+def near(extremes: Pointer, origin: float, guide: float, value: float) -> float:
+    """Keep a value near the stretch from `origin` to `origin + guide`."""
+    margin = _LEEWAY * (extremes[HIGHEST] - extremes[LOWEST])
+    return clip(value, origin + (min(guide, 0.0) - margin), origin + (max(guide, 0.0) + margin))
+
+
 @routine
 def roll(
     m: Layout,
@@ -94,13 +101,11 @@ def roll(
             affine(predicted, responses, e.outputs, moves, (steps - 1) * m.l, changes)
         for i in range(m.p):
             value, extremes = level[i], state + (m.ranges + RANGE * i)
-            margin = _LEEWAY * (extremes[HIGHEST] - extremes[LOWEST])
             for h in range(steps):
                 value = bounded(extremes, value + changes[h * m.p + i], _REACH)
                 at = (start + h) * m.p + i
                 if guided:
-                    low, high = min(guide[at], 0.0) - margin, max(guide[at], 0.0) + margin
-                    value = clip(value, origin[i] + low, origin[i] + high)
+                    value = near(extremes, origin[i], guide[at], value)
                 level[(h + 1) * width + i] = value
                 out[at] += shares[i] * (value - origin[i])
         if start + e.k >= horizon:

@@ -9,8 +9,8 @@ import math
 
 from streamplg.kernels.jit import inline, routine
 from streamplg.kernels.memory import Pointer, fill
-from streamplg.kernels.psim.expert import roll
-from streamplg.kernels.psim.layout import WINDOWS, Layout, expert, vector
+from streamplg.kernels.psim.expert import near, roll
+from streamplg.kernels.psim.layout import RANGE, WINDOWS, Layout, expert, vector
 from streamplg.records import LARGEST
 
 _RECENT_RATE, _RECENT_WEIGHT = 0.2, 0.5  # these bridge the ticks before a review sees a change
@@ -77,7 +77,9 @@ def share_out(m: Layout, state: Pointer) -> None:
         for index in range(m.experts + 1):
             shares[index * m.p] /= total
             if index < m.experts and shares[index * m.p]:
-                state[m.change + i] += shares[index * m.p] * state[expert(m, index).state + i]
+                own, first = state[expert(m, index).state + i], state[expert(m, 0).state + i]
+                change = near(state + (m.ranges + RANGE * i), 0.0, first, own)
+                state[m.change + i] += shares[index * m.p] * change
 
 
 @inline
