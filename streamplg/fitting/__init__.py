@@ -1,7 +1,7 @@
 """From measured data to a model, and how well a model forecasts."""
 
-from streamplg.fitting.default import evaluate_fit, fit
-from streamplg.fitting.evaluation import Evaluation, evaluate
+from streamplg.fitting.default import fit
+from streamplg.fitting.evaluation import Evaluation, evaluate, evaluate_fit
 from streamplg.fitting.psim import fit_psim
 
 __all__ = ["Evaluation", "evaluate", "evaluate_fit", "fit", "fit_psim"]

@@ -1,6 +1,6 @@
 """`fit`: a cPLG from measured data, with nothing to set."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from numbers import Integral
 from typing import Literal
 
@@ -8,11 +8,9 @@ import numpy as np
 
 from streamplg.cplg import CPLG
 from streamplg.errors import FitError
-from streamplg.filtering import Model
 from streamplg.fitting.autoregression import akaike_window, feedback
 from streamplg.fitting.conversion import to_model
 from streamplg.fitting.dataset import Dataset, as_records, dataset
-from streamplg.fitting.evaluation import WARM_UP, Evaluation, evaluate_from
 from streamplg.fitting.gaps import filled
 from streamplg.fitting.moments import Moments
 from streamplg.fitting.selection import select
@@ -57,31 +55,6 @@ def fit(
         windows = sorted({max(w, shortest) for w in powers if order or w > lags / 8})
         system = select(data, z, windows, horizon, order)
     return to_model(_stable_if_possible(system, data, z, horizon), data)
-
-
-def evaluate_fit(
-    records: Record | Sequence[Record],
-    train: Callable[[list[Record]], Model] = fit,
-    horizon: int = 10,
-) -> Evaluation:
-    """Fit on the first three quarters of the ticks, and evaluate on the rest.
-
-    Nothing about that model, not even its order, is taken from the ticks that judge it.
-    """
-    records = as_records(records)
-    left = sum(map(len, records)) * 3 // 4
-    seen, unseen = [], []
-    for record in records:
-        if left > 0:
-            seen.append(record[:left])
-        if left < len(record):
-            unseen.append((record, max(left, min(WARM_UP, len(record) // 3))))
-        left -= len(record)
-    try:
-        model = train(seen or records)
-    except FitError as error:
-        raise FitError(f"with the last quarter of the data held out, {error}") from None
-    return evaluate_from(model, unseen, horizon)
 
 
 def _of_ample_order(moments: Moments, p: int, order: int, lags: int) -> Innovations | None:

@@ -1,11 +1,11 @@
 """How well a model forecasts measured data."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import msgspec
 import numpy as np
 
-from streamplg.errors import DataError
+from streamplg.errors import DataError, FitError
 from streamplg.filtering import Filter, Model
 from streamplg.filtering.samples import checked_horizon
 from streamplg.fitting.dataset import as_records, carried_forward
@@ -40,6 +40,31 @@ def evaluate(
     The first `warm_up` ticks of each record are filtered but not scored.
     """
     return evaluate_from(model, [(record, warm_up) for record in as_records(records)], horizon)
+
+
+def evaluate_fit(
+    records: Record | Sequence[Record],
+    train: Callable[[list[Record]], Model],
+    horizon: int = 10,
+) -> Evaluation:
+    """Fit on the first three quarters of the ticks, and evaluate on the rest.
+
+    Nothing about that model, not even its order, is taken from the ticks that judge it.
+    """
+    records = as_records(records)
+    left = sum(map(len, records)) * 3 // 4
+    seen, unseen = [], []
+    for record in records:
+        if left > 0:
+            seen.append(record[:left])
+        if left < len(record):
+            unseen.append((record, max(left, min(WARM_UP, len(record) // 3))))
+        left -= len(record)
+    try:
+        model = train(seen or records)
+    except FitError as error:
+        raise FitError(f"with the last quarter of the data held out, {error}") from None
+    return evaluate_from(model, unseen, horizon)
 
 
 def evaluate_from(model: Model, starts: Sequence[tuple[Record, int]], horizon: int) -> Evaluation:

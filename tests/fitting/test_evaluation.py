@@ -38,7 +38,7 @@ def test_the_true_models_intervals_cover_nine_in_ten():
 def test_held_out_figures_come_from_a_model_that_never_saw_them():
     log = PLANT.log(800)
     expected = evaluate(fit(log[:600]), log, warm_up=600)
-    np.testing.assert_array_equal(evaluate_fit(log).rms, expected.rms)
+    np.testing.assert_array_equal(evaluate_fit(log, fit).rms, expected.rms)
 
 
 def test_records_that_do_not_suit_are_refused():
