@@ -62,6 +62,31 @@ def _lag_polynomial(g: Array) -> Array:
     return np.tril(scipy.linalg.toeplitz(np.r_[1.0, -g[:0:-1]]))
 
 
+def impulse_response(g: Array, Gamma: Array) -> Array:
+    """Return L, whose row i is an action's effect on the observation i + 1 ticks later."""
+    return scipy.linalg.solve_triangular(_lag_polynomial(g), Gamma[::-1], lower=True)
+
+
+def made_valid(estimate: PaperParameters, doubt: float) -> PaperParameters:
+    """Return estimated parameters, with sigma2 and Sigma0 raised as far as a valid model needs.
+
+    η is a moving average, so its spectrum cannot be negative; and Sigma0 must hold at least the
+    noise that comes during the first n ticks. On the very edge of validity a model claims to know
+    something for certain, and its filter may diverge. So an estimate is put as far inside as it
+    was outside, and Sigma0 at least by `doubt`, its relative standard error.
+    """
+    g, C, sigma2 = estimate.g, estimate.C, estimate.sigma2
+    autocovariances = (_lag_polynomial(g) @ C)[::-1]
+    spectrum = np.polynomial.Chebyshev(np.r_[sigma2, 2 * autocovariances])  # in cos ω
+    lowest = spectrum(np.r_[-1.0, 1.0, spectrum.deriv().roots().real.clip(-1, 1)]).min()
+    sigma2 += max(abs(lowest), _SLACK * sigma2) - lowest
+    least = _unavoidable_covariance(g, _added_covariance(g, C, sigma2) / sigma2) * sigma2
+    middle = (estimate.Sigma0 + least) / 2  # either alone may be singular
+    excess, vectors = scipy.linalg.eigh(estimate.Sigma0 - least, middle)
+    root = middle @ vectors * np.sqrt(np.abs(excess).clip(doubt))
+    return estimate._replace(sigma2=sigma2, Sigma0=least + root @ root.T)
+
+
 def from_paper(
     g: ArrayLike,
     Gamma: ArrayLike | None,
@@ -82,18 +107,22 @@ def from_paper(
     if not variance > 0:
         raise ModelError("sigma2 must be positive")
 
-    # [Y[t+1]; Z[t+1]] = stack @ Z[t] + η e, and `added` is what η adds to its covariance.
-    stack, last = np.vstack([np.eye(n), g]), np.eye(n + 1)[n]
-    cross = np.outer(stack @ C, last)
-    added = cross + cross.T + variance * np.outer(last, last)
+    stack, added = np.vstack([np.eye(n), g]), _added_covariance(g, C, variance)
     future = _unavoidable_covariance(g, added / variance) * variance
     noise = stack @ future @ stack.T + added - np.pad(future, (1, 0))
     noise = _clipped(noise, variance, "C and sigma2 describe no valid noise for this g")
     P0 = _clipped(Sigma0 - future, variance, "Sigma0 is smaller than C and sigma2 allow")
-    L = np.linalg.solve(_lag_polynomial(g), Gamma[::-1])
+    L = impulse_response(g, Gamma)
     return checked_lds(
         A=stack[1:], B=L, H=stack[0], Q=noise[1:, 1:], R=noise[0, 0], S=noise[1:, 0], x0=mu0, P0=P0
     )
+
+
+def _added_covariance(g: Array, C: Array, sigma2: float) -> Array:
+    """Return what η adds to the covariance of [Y[t+1]; Z[t+1]] = [I; g'] Z[t] + η e."""
+    last = np.eye(len(g) + 1)[-1]
+    cross = np.outer(np.append(C, g @ C), last)
+    return np.asarray(cross + cross.T + sigma2 * np.outer(last, last))
 
 
 def _unavoidable_covariance(g: Array, added: Array) -> Array:
