@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from numbers import Real
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 import msgspec
 import numpy as np
@@ -16,12 +16,33 @@ Array: TypeAlias = NDArray[np.float64]
 LARGEST = 1e100
 
 
-class Signals(msgspec.Struct, frozen=True):
+class Reading(msgspec.Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True):
+    """The options of `read_log` that were given for a log, and that others of its kind need."""
+
+    time: tuple[str, ...] = ()
+    dt: float | None = None
+    missing: tuple[str, ...] = ()
+    decimal: str | None = None
+    time_format: str | None = None
+    encoding: str = "utf-8"
+
+
+class Times(msgspec.Struct, frozen=True, eq=False):
+    """When each tick was, by its log's clock."""
+
+    seconds: Array  # since 1970 for dates, and since the first midnight for a bare clock
+    # How the log wrote them: as dates with no zone or with one, as a clock, or as numbers of a
+    # unit that lasts this many seconds.
+    style: Literal["date", "utc", "clock"] | float = 1.0
+
+
+class Signals(msgspec.Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True):
     """What the columns of a record or a model are called, and the seconds between ticks."""
 
     observations: tuple[str, ...]
     actions: tuple[str, ...]
     dt: float | None = None
+    reading: Reading | None = None  # if the columns came from a log
 
     @classmethod
     def of(
@@ -89,7 +110,10 @@ class Record:
     """One trajectory: observations `y` (T, p) and the actions `u` (T, l) applied at each tick.
 
     NaN in `y` is a missing value. NaN in `u` means that the previous action held.
+    A record read from a log with a time column has that log's `times`.
     """
+
+    times: Times | None = None
 
     def __init__(
         self,
@@ -122,14 +146,10 @@ class Record:
         """Return a stretch of consecutive ticks, such as `record[:500]`."""
         if not isinstance(ticks, slice) or ticks.step not in (None, 1):
             raise DataError("a record takes a slice of consecutive ticks, such as record[:500]")
-        signals = self.signals
-        return Record(
-            self.y[ticks],
-            self.u[ticks],
-            signals.dt,
-            observations=signals.observations,
-            actions=signals.actions,
-        )
+        part = Record(self.y[ticks], self.u[ticks])
+        part.signals = self.signals
+        part.times = self.times and Times(self.times.seconds[ticks], self.times.style)
+        return part
 
     def __repr__(self) -> str:
         return f"<Record of {len(self)} ticks, {self.signals}>"

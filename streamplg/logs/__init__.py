@@ -1,5 +1,6 @@
-"""Reading a log file into a record."""
+"""Reading a log file into a record, and writing a table of results."""
 
 from streamplg.logs.reading import read_log
+from streamplg.logs.writing import write_table
 
-__all__ = ["read_log"]
+__all__ = ["read_log", "write_table"]

@@ -20,10 +20,10 @@ _CHOICES = "set dt to keep the row nearest each tick, or leave out time for one 
 
 def place_on_grid(
     times: Array, values: Array, dt: float | None, fault: Fault
-) -> tuple[Array, float | None]:
-    """Return `values` with one row a tick and NaN in the gaps, and the seconds between ticks."""
+) -> tuple[Array, Array, float | None]:
+    """Return each tick's time, its values with NaN in the gaps, and the seconds between ticks."""
     if len(times) == 1:
-        return values, dt
+        return times, values, dt
     steps = np.diff(times)
     if np.sum(steps < 0) > np.sum(steps > 0):  # newest first
         last = len(times) - 1
@@ -49,7 +49,8 @@ def place_on_grid(
     if dt:
         ticks = np.rint(position).astype(np.int64)
         order = np.argsort(-np.abs(position - ticks), kind="stable")
-        return _scatter(ticks[order], values[order]), dt
+        grid = _scatter(ticks[order], values[order])
+        return times[0] + dt * np.arange(len(grid)), grid, dt
     fresh = np.append(True, steps > 0)
     distinct = _follow_clock(position[fresh])
     ticks = distinct[np.cumsum(fresh) - 1]
@@ -60,7 +61,11 @@ def place_on_grid(
     if not fresh.all():  # repeated rows may complete each other, but not disagree
         for row in np.flatnonzero((np.abs(grid[ticks] - values) > 0).any(axis=1))[:1]:
             raise fault(row, f"is the time of several rows that differ; {_CHOICES}")
-    return grid, _period(times[fresh], distinct)
+    return (
+        np.interp(np.arange(len(grid)), distinct, times[fresh]),
+        grid,
+        _period(times[fresh], distinct),
+    )
 
 
 def _typical_step(steps: Array) -> float:

@@ -14,10 +14,10 @@ _UNREAD = "'inf'::DOUBLE"
 
 
 def read_numbers(
-    table: Table, column: int, decimal: str | None, missing: Sequence[str | float] = ()
+    table: Table, column: int, decimal: str | None, missing: Sequence[str] = ()
 ) -> Array:
     """Return a column as floats, with NaN for missing values."""
-    words = [str(sentinel).strip().lower() for sentinel in missing]
+    words = [sentinel.strip().lower() for sentinel in missing]
     if table.kind(column) == "VARCHAR":
         values = _parse(table, column, decimal, [*spelling.MISSING, *words])
     else:

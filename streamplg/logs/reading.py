@@ -8,6 +8,7 @@ from typing import Any
 
 import duckdb
 import numpy as np
+from msgspec.structs import replace
 
 from streamplg.errors import DataError
 from streamplg.logs.columns import Column, find
@@ -15,7 +16,7 @@ from streamplg.logs.grid import hold, place_on_grid
 from streamplg.logs.numbers import read_numbers
 from streamplg.logs.table import Table, open_table
 from streamplg.logs.times import check_time_format, read_times
-from streamplg.records import Record, Signals
+from streamplg.records import Reading, Record, Signals, Times
 
 CLOCK_NAME = re.compile(r"time|date|^(t|index|tick|sample|step)$", re.IGNORECASE)
 
@@ -49,11 +50,17 @@ def read_log(
         DataError: the file cannot be read, or can be read in more than one way.
     """
     groups = [_listed(columns) for columns in (observations, actions, time)]
-    _check_options(groups, dt, decimal, time_format, encoding)
+    if not groups[0]:
+        raise DataError("name at least one column in observations")
+    if len(groups[2]) > 2:
+        raise DataError("time takes one column, or a date column and a time column")
+    sentinels = tuple(map(str, _listed(missing)))
+    reading = Reading((), Signals.of(1, 0, dt).dt, sentinels, decimal, time_format, encoding)
+    _check(reading)
     wanted = [name for group in groups for name in group if isinstance(name, str)]
     try:
         with open_table(Path(path), wanted, decimal, encoding) as table:
-            return _read(table, groups, dt, _listed(missing), decimal, time_format)
+            return _read(table, groups, reading)
     except OSError as error:
         raise DataError(f"{path}: {error.strerror}") from None
     except (DataError, duckdb.Error) as error:
@@ -66,35 +73,17 @@ def _listed(given: Any) -> list[Any]:
     return [] if given is None else [given]
 
 
-def _check_options(
-    groups: list[list[Column]],
-    dt: float | None,
-    decimal: str | None,
-    time_format: str | None,
-    encoding: str,
-) -> None:
-    if not groups[0]:
-        raise DataError("name at least one column in observations")
-    if len(groups[2]) > 2:
-        raise DataError("time takes one column, or a date column and a time column")
-    if decimal not in (None, ".", ","):
-        raise DataError(f"decimal must be '.' or ',', not {decimal!r}")
-    Signals.of(1, 0, dt)
-    check_time_format(time_format)
+def _check(reading: Reading) -> None:
+    if reading.decimal not in (None, ".", ","):
+        raise DataError(f"decimal must be '.' or ',', not {reading.decimal!r}")
+    check_time_format(reading.time_format)
     try:
-        b" ".decode(encoding, "replace")
+        b" ".decode(reading.encoding, "replace")
     except LookupError:
-        raise DataError(f"no encoding is called {encoding!r}") from None
+        raise DataError(f"no encoding is called {reading.encoding!r}") from None
 
 
-def _read(
-    table: Table,
-    groups: list[list[Column]],
-    dt: float | None,
-    missing: list[str | float],
-    decimal: str | None,
-    time_format: str | None,
-) -> Record:
+def _read(table: Table, groups: list[list[Column]], reading: Reading) -> Record:
     y, u, time = ([find(column, table.names) for column in group] for group in groups)
     signals, clock = [index for index, _ in y + u], [index for index, _ in time]
     for position, (index, name) in enumerate(y + u):
@@ -104,27 +93,33 @@ def _read(
     empty = table.empty
     if empty.all():
         raise DataError("no rows")
-    values = np.column_stack([read_numbers(table, index, decimal, missing) for index in signals])
+    values = np.column_stack(
+        [read_numbers(table, index, reading.decimal, reading.missing) for index in signals]
+    )
     for (_, name), column in zip(y + u, values.T, strict=True):
         if np.isnan(column).all():
             raise DataError(f"column {name!r} has no values")
-    rows = np.flatnonzero(~empty)
+    rows, dt, times = np.flatnonzero(~empty), reading.dt, None
     if clock:
-        times = read_times(table, clock, time_format, decimal)
-        values, dt = place_on_grid(
-            times[rows], values[rows], dt, lambda row, why: table.fault(rows[row], clock, why)
+        origin, times = read_times(table, clock, reading.time_format, reading.decimal)
+        seconds, values, dt = place_on_grid(
+            times.seconds[rows],
+            values[rows],
+            dt,
+            lambda row, why: table.fault(rows[row], clock, why),
         )
+        times = Times(origin + seconds, times.style)
     elif any(map(CLOCK_NAME.search, table.names)):  # a real tick would have its time
         values = values[rows]
-    elif empty.any() and len(table.names) > 1 and "" not in missing:
+    elif empty.any() and len(table.names) > 1 and "" not in reading.missing:
         raise DataError(
             f"{table.place(int(empty.argmax()))} has only empty cells; if it is a tick with no "
             "readings, list '' in missing, or else remove it or set time"
         )
-    return Record(
-        values[:, : len(y)],
-        hold(values[:, len(y) :]),
-        dt,
-        observations=[name for _, name in y],
-        actions=[name for _, name in u],
+    observations, actions, time_names = (tuple(name for _, name in each) for each in (y, u, time))
+    record = Record(values[:, : len(y)], hold(values[:, len(y) :]))
+    record.signals = Signals(
+        observations, actions, dt and float(dt), replace(reading, time=time_names)
     )
+    record.times = times
+    return record

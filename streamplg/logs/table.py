@@ -193,17 +193,24 @@ class TextTable(Table):
 
 
 @contextmanager
-def open_table(
-    path: Path, wanted: Sequence[str], decimal: str | None, encoding: str
-) -> Iterator[Table]:
-    """Open a Parquet or text file, whatever its extension."""
-    content = path.read_bytes()
+def scratch_database() -> Iterator[tuple[duckdb.DuckDBPyConnection, Path]]:
+    """Yield a database that fetches nothing, and a temporary folder for its files."""
     with (
         tempfile.TemporaryDirectory() as folder,
         duckdb.connect(config={**OFFLINE, "temp_directory": folder}) as database,
     ):
         database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
-        copy = Path(folder, "log")
+        yield database, Path(folder)
+
+
+@contextmanager
+def open_table(
+    path: Path, wanted: Sequence[str], decimal: str | None, encoding: str
+) -> Iterator[Table]:
+    """Open a Parquet or text file, whatever its extension."""
+    content = path.read_bytes()
+    with scratch_database() as (database, folder):
+        copy = folder / "log"
         if content.startswith(b"PAR1") and b"\0" in content:
             if not content.endswith(b"PAR1"):
                 raise DataError("a damaged Parquet file: its end is missing")

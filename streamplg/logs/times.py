@@ -10,7 +10,7 @@ from streamplg.errors import DataError
 from streamplg.logs.numbers import read_numbers
 from streamplg.logs.spelling import STAMP, is_number
 from streamplg.logs.table import Table, as_text
-from streamplg.records import Array
+from streamplg.records import Array, Times
 
 DAY = 86_400.0
 UNITS = {
@@ -35,25 +35,37 @@ FAR_FETCHED = 100
 
 def read_times(
     table: Table, columns: Sequence[int], time_format: str | None, decimal: str | None
-) -> Array:
-    """Return each row's time in seconds from any origin, with NaN for an empty row."""
+) -> tuple[float, Times]:
+    """Return an origin, and each row's time from it, with NaN for an empty row.
+
+    Seconds since 1970 are too coarse in a float to give the steps exactly.
+    """
     filled = ~table.empty
     start = int(filled.argmax())
     first = table.cell(start, columns)
+    unit = None
     if time_format and "%" in time_format:
-        seconds = _parse(table, columns, [time_format])
+        values = _parse(table, columns, [time_format])
     elif len(columns) == 1 and re.match("TIME|DATE|INTERVAL", table.kind(columns[0])):
         day = "DATE '1900-01-01' + " if table.kind(columns[0]) == "TIME" else ""
-        seconds = _since_first(table, f"{day}c{columns[0]}")
+        values = _microseconds(table, f"{day}c{columns[0]}")
     elif len(columns) == 1 and is_number(first):
-        seconds = read_numbers(table, columns[0], decimal)
-        seconds = seconds * _unit(table, columns[0], start, seconds[filled], time_format)
+        values = read_numbers(table, columns[0], decimal)
+        unit = _unit(table, columns[0], start, values[filled], time_format)
     else:
-        seconds = _read_stamps(table, columns, start, filled)
-    for row in np.flatnonzero(np.isnan(seconds) & filled)[:1]:
+        values = _read_stamps(table, columns, start, filled)
+    for row in np.flatnonzero(np.isnan(values) & filled)[:1]:
         problem = "is not a time; correct it, or set time_format, such as '%d/%m/%Y %H:%M:%S'"
         raise table.fault(row, columns, problem)
-    return seconds
+    if unit:
+        return 0.0, Times(values * unit, unit)
+    origin, seconds = values[start] / 1e6, (values - values[start]) / 1e6
+    if table.kind(columns[0]) == "INTERVAL":
+        return origin, Times(seconds)
+    if abs(origin - NO_DATE) < 2 * DAY:
+        return origin - NO_DATE, Times(seconds, "clock")
+    zoned = re.search(r":\d\d([.,]\d+)? ?(Z|UTC|GMT|[-+]\d\d)", first, re.IGNORECASE)
+    return origin, Times(seconds, "utc" if zoned else "date")
 
 
 def check_time_format(time_format: str | None) -> None:
@@ -104,14 +116,14 @@ def _read_stamps(
         query = "SELECT try_strptime(?, ?) IS NOT NULL"
         if table.database.execute(query, [stamp[0], patterns]).fetchall()[0][0]:
             readings[patterns[0]] = _parse(table, columns, patterns)
-    steps = {pattern: np.diff(seconds[filled]) for pattern, seconds in readings.items()}
+    steps = {pattern: np.diff(micros[filled]) for pattern, micros in readings.items()}
     longest = {pattern: np.abs(step).max(initial=0) for pattern, step in steps.items()}
     complete = sorted(
         (pattern for pattern in longest if longest[pattern] >= 0), key=lambda p: longest[p]
     )
     if not complete:
         unread = np.full(len(filled), np.nan)
-        return min(readings.values(), key=lambda seconds: np.isnan(seconds).sum(), default=unread)
+        return min(readings.values(), key=lambda micros: np.isnan(micros).sum(), default=unread)
     best = complete[0]
     for rival in complete[1:]:
         if longest[rival] < FAR_FETCHED * longest[best] and np.any(steps[rival] != steps[best]):
@@ -154,17 +166,15 @@ def _patterns(date: str, stamp: re.Match[str]) -> list[str]:
 
 
 def _parse(table: Table, columns: Sequence[int], patterns: list[str]) -> Array:
-    return _since_first(
+    return _microseconds(
         table, f"try_strptime({as_text(columns)}, $patterns)::TIMESTAMP", patterns=patterns
     )
 
 
-def _since_first(table: Table, stamp: str, **parameters: object) -> Array:
-    # Microseconds since 1970 are exact in a float; seconds are not, until the origin is near.
+def _microseconds(table: Table, stamp: str, **parameters: object) -> Array:
     micros = table.select(f"coalesce(epoch_us({stamp})::DOUBLE, 'nan')", **parameters)
-    known = np.isfinite(micros)
-    origin = micros[known.argmax()]
-    seconds = np.asarray((micros - origin) / 1e6)
-    if abs(origin / 1e6 - NO_DATE) < 2 * DAY:  # a bare clock starts again at midnight
-        seconds[known] += DAY * np.cumsum(np.diff(seconds[known], prepend=0) < -DAY / 2)
-    return seconds
+    known, day = np.isfinite(micros), 1e6 * DAY
+    first = micros[known.argmax()]
+    if abs(first / 1e6 - NO_DATE) < 2 * DAY:  # a bare clock starts again at midnight
+        micros[known] += day * np.cumsum(np.diff(micros[known], prepend=first) < -day / 2)
+    return micros
