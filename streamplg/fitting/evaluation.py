@@ -1,29 +1,55 @@
-"""How well a model forecasts measured data."""
+"""How well a model forecasts measured data, judged through its filter."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import NamedTuple
 
-import msgspec
 import numpy as np
+from scipy.special import chdtrc
 
 from streamplg.errors import DataError, FitError
 from streamplg.filtering import Filter, Model
 from streamplg.filtering.samples import checked_horizon
 from streamplg.fitting.dataset import as_records, carried_forward
+from streamplg.fitting.replay import check_suits, offline_filter, replay
+from streamplg.fitting.responses import Response, step_responses
 from streamplg.records import Array, Record
 
-_Z90 = 1.6448536269514722  # a normal variable is within this many std nine times in ten
-_CHUNK = 2**17  # forecasts held at a time
+Z90 = 1.6448536269514722  # a normal variable is within this many std nine times in ten
 WARM_UP = 20
+LAGS = 20
+_SETTLING = 200  # ticks that a filter gets before a free run, if they are a tenth of the record
+_FREE_TICKS, _FREE_VALUES = 20_000, 100_000  # the most that free runs cover, in all
 
 
-class Evaluation(msgspec.Struct, frozen=True, eq=False):
+class Trace(NamedTuple):
+    """A stretch of a record over which the model ran free. Arrays are (ticks, p)."""
+
+    record: Record
+    first: int  # where the stretch starts in its whole record
+    free: Array  # from the actions alone
+    mean: Array  # forecast a whole horizon earlier; NaN at first
+    std: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
     """Forecast errors. Arrays are (horizon, p): row h is h + 1 steps ahead, NaN if none counted."""
 
-    observations: tuple[str, ...]
+    model: Model
     rms: Array  # of the model's error, in the channel's units
     naive_rms: Array  # of repeating the last value, on the same forecasts
     coverage: Array  # the share of observations inside the 90% interval
     count: Array  # of forecasts that could be checked
+    correlation: Array  # (LAGS, p): of each one-step error with that 1, 2, … ticks before
+    whiteness: Array  # (p,): the chance that independent errors would be as correlated
+    traces: list[Trace] = field(repr=False)
+    _step: Callable[[], list[Response]] = field(repr=False)
+
+    @property
+    def observations(self) -> tuple[str, ...]:
+        return self.model.signals.observations
 
     @property
     def score(self) -> float:
@@ -31,13 +57,32 @@ class Evaluation(msgspec.Struct, frozen=True, eq=False):
         error, naive = (np.nansum(self.count * x**2, axis=0) for x in (self.rms, self.naive_rms))
         return float(np.mean(error[naive > 0] / naive[naive > 0])) if naive.any() else np.nan
 
+    @cached_property
+    def free_run(self) -> Array:
+        """(p,): 1 − |error| / |y − its mean|, with no sight of y. It is 1 if perfect."""
+        fits = np.full(len(self.observations), np.nan)
+        for i in range(len(fits) if self.traces else 0):
+            pairs = np.hstack([(each.record.y[:, i], each.free[:, i]) for each in self.traces])
+            y, free = pairs[:, ~np.isnan(pairs[0])]
+            if len(y) and np.ptp(y):
+                with np.errstate(over="ignore"):  # an unstable plant runs away
+                    error = np.nan_to_num(np.mean((y - free) ** 2), nan=np.inf)
+                    fits[i] = 1 - np.sqrt(error) / y.std()
+        return fits
+
+    @cached_property
+    def responses(self) -> list[Response]:
+        """Each observation's answer to each action, but for the model's `unknown_effects`."""
+        return [each for each in self._step() if each.action not in self.model.unknown_effects]
+
 
 def evaluate(
     model: Model, records: Record | Sequence[Record], horizon: int = 10, *, warm_up: int = WARM_UP
 ) -> Evaluation:
     """Filter each record, and compare forecasts under the recorded actions with what followed.
 
-    The first `warm_up` ticks of each record are filtered but not scored.
+    The first `warm_up` ticks of each record are filtered but not scored. A trained PSIM is frozen,
+    and an untrained one learns throughout.
     """
     return evaluate_from(model, [(record, warm_up) for record in as_records(records)], horizon)
 
@@ -47,10 +92,7 @@ def evaluate_fit(
     train: Callable[[list[Record]], Model],
     horizon: int = 10,
 ) -> Evaluation:
-    """Fit on the first three quarters of the ticks, and evaluate on the rest.
-
-    Nothing about that model, not even its order, is taken from the ticks that judge it.
-    """
+    """Fit on the first three quarters of the ticks, and evaluate on the rest."""
     records = as_records(records)
     left = sum(map(len, records)) * 3 // 4
     seen, unseen = [], []
@@ -69,49 +111,91 @@ def evaluate_fit(
 
 def evaluate_from(model: Model, starts: Sequence[tuple[Record, int]], horizon: int) -> Evaluation:
     """Like `evaluate`, with the first scored tick given for each record."""
-    p, l = len(model.signals.observations), len(model.signals.actions)
-    sums = np.zeros((4, checked_horizon(horizon, p), p))
-    filter = model.filter()
+    p = len(model.signals.observations)
+    tally, filter = _Tally(checked_horizon(horizon, p), p), offline_filter(model)
+    traces, room = [], min(_FREE_TICKS, _FREE_VALUES // p)
     for record, start in starts:
-        if (record.y.shape[1], record.u.shape[1]) != (p, l):
-            raise DataError(
-                f"the model takes {p} observations and {l} actions, but the record has "
-                f"{record.y.shape[1]} and {record.u.shape[1]}"
-            )
-        if model.dt and record.dt and not np.isclose(model.dt, record.dt, rtol=0.05, atol=0):
-            raise DataError(
-                f"the model's ticks are {model.dt:g} s apart, but the record's are {record.dt:g} s"
-            )
-        last = np.full((1, p), np.nan)
-        for first, mean, std in _forecasts(filter, record, horizon):
-            last = carried_forward(record.y[first : first + len(mean)], last[-1])
-            for h in range(min(horizon, len(record) - first - 1)):
-                future = record.y[first + 1 + h : first + 1 + h + len(mean)]
-                rows = slice(max(start - first, 0), len(future))
-                naive, error = future[rows] - last[rows], future[rows] - mean[rows, h]
-                known = ~np.isnan(naive)
-                terms = error**2, naive**2, np.abs(error) <= _Z90 * std[rows, h], known
-                sums[:, h] += [np.sum(term, axis=0, where=known) for term in terms]
+        check_suits(model, record)
         filter.reset()
-    count = sums[3]
+        # A free run covers the end of a record, where a learner has learned most.
+        end = len(record)
+        first = min(max(start, min(_SETTLING, end // 10), end - room, 1), end)
+        trace = tally.add(filter, record, start, first)
+        traces += [trace] if trace else []
+        room -= end - first
+    count = tally.sums[3]
     if not count.any():
         raise DataError(
             "no forecast can be checked: no record has two observations after its warm-up of "
             f"{min(start for _, start in starts)} ticks"
         )
-    error, naive, coverage = sums[:3] / np.where(count > 0, count, np.nan)
-    return Evaluation(model.signals.observations, np.sqrt(error), np.sqrt(naive), coverage, count)
+    error, naive, coverage = tally.sums[:3] / np.where(count > 0, count, np.nan)
+    return Evaluation(
+        model,
+        np.sqrt(error),
+        np.sqrt(naive),
+        coverage,
+        count,
+        *tally.whiteness(),
+        traces,
+        partial(step_responses, filter, model.signals, [record for record, _ in starts]),
+    )
 
 
-def _forecasts(filter: Filter, record: Record, horizon: int) -> Iterator[tuple[int, Array, Array]]:
-    """Yield the first tick, means and stds of each chunk, as one `run` would give them."""
-    y, u = record.y, record.u
-    size = max(_CHUNK // (horizon * y.shape[1]), 4 * horizon)
-    for first in range(0, len(y), size):
-        before, end = filter.snapshot(), first + size
-        # A chunk's last forecasts need later actions, so the run goes on past the chunk's end.
-        run = filter.run(y[first : end + horizon], u[first : end + horizon], horizon)
-        yield first, run.mean[:size], run.std[:size]
-        if end < len(y):
-            filter.restore(before)
-            filter.run(y[first:end], u[first:end])
+class _Tally:
+    """Sums over the forecasts of any number of records."""
+
+    def __init__(self, horizon: int, p: int) -> None:
+        self.horizon = horizon
+        self.sums = np.zeros((4, horizon, p))  # error², naive error², inside the interval, count
+        self.products = np.zeros((2, 1 + LAGS, p))  # of one-step errors, and of their squares
+
+    def add(self, filter: Filter, record: Record, start: int, first: int) -> Trace | None:
+        """Score the ticks from `start`, and return a free run over those from `first`."""
+        horizon, (end, p) = self.horizon, record.y.shape
+        self._last, self._recent = np.full((1, p), np.nan), np.zeros((LAGS, p))
+        for ticks, run in replay(filter, record, horizon, range(first)):
+            self._score(record, start, ticks, run.mean, run.std)
+        if first == end:
+            return None
+        plan = record.u[first:] if record.u.shape[1] else None
+        free, ahead = filter.forecast(end - first, plan).mean, [np.full((2, horizon, p), np.nan)]
+        for ticks, run in replay(filter, record, horizon, range(first, end)):
+            self._score(record, start, ticks, run.mean, run.std)
+            ahead.append(np.stack([run.mean[:, -1], run.std[:, -1]]))
+        return Trace(record[first:], first, free, *np.hstack(ahead)[:, : end - first])
+
+    def _score(self, record: Record, start: int, ticks: slice, mean: Array, std: Array) -> None:
+        self._last = last = carried_forward(record.y[ticks], self._last[-1])
+        if ticks.stop <= start:
+            return
+        for h in range(min(self.horizon, len(record) - ticks.start - 1)):
+            future = record.y[ticks.start + 1 + h : ticks.stop + 1 + h]
+            rows = slice(max(start - ticks.start, 0), len(future))
+            naive, error = future[rows] - last[rows], future[rows] - mean[rows, h]
+            known = ~np.isnan(naive)
+            with np.errstate(over="ignore"):  # an unstable model's far forecasts
+                terms = error**2, naive**2, np.abs(error) <= Z90 * std[rows, h], known
+            self.sums[:, h] += [np.sum(term, axis=0, where=known) for term in terms]
+            if h == 0:
+                known &= (std[rows, 0] > 0) & (np.abs(error) < 1e50 * std[rows, 0])
+                self._correlate(np.divide(error, std[rows, 0], np.zeros_like(error), where=known))
+
+    def _correlate(self, errors: Array) -> None:
+        series = np.vstack([self._recent, errors])
+        self._recent = series[-LAGS:]
+        for sums, values in zip(self.products, (series.T.copy(), series.T**2), strict=True):
+            windows = np.lib.stride_tricks.sliding_window_view(values, len(errors), axis=1)
+            sums += np.einsum("pkt,pt->kp", windows[:, ::-1], values[:, LAGS:])
+
+    def whiteness(self) -> tuple[Array, Array]:
+        """Return the errors' autocorrelation, and the p-value of a portmanteau test.
+
+        Each lag is weighed by its own products, so gaps and a changing variance do not count
+        against a model (Lobato, Nankervis and Savin's form of the Box–Pierce test).
+        """
+        sums, squares = self.products
+        paired = squares[1:] > 0
+        statistic = np.sum(sums[1:] ** 2 / np.where(paired, squares[1:], np.inf), axis=0)
+        chance = np.where(paired.any(axis=0), chdtrc(paired.sum(axis=0), statistic), np.nan)
+        return sums[1:] / np.where(sums[0] > 0, sums[0], np.nan), chance
