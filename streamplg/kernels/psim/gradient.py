@@ -50,7 +50,8 @@ def descend(m: Layout, e: Expert, state: Pointer, window: Pointer) -> None:
         window[j] /= spreads[j]
         size += window[j] ** 2
     # A step never overshoots its own window, however far out that lies.
-    rate = min(_DESCENT_RATE / (e.features * math.sqrt(state[e.counts + WINDOWS])), 1 / (size + 1))
+    safe_rate = 1.0 / (size + 1.0)
+    rate = min(_DESCENT_RATE / (e.features * math.sqrt(state[e.counts + WINDOWS])), safe_rate)
     for output in range((1 + e.squares) * e.k * m.p):
         target, row, length = target_entry(m, e, output), weights + output, 0.0
         offset[output] = state[e.mean + target]
@@ -63,10 +64,10 @@ def descend(m: Layout, e: Expert, state: Pointer, window: Pointer) -> None:
                 if e.learner == ADAGRAD:
                     total = sums + (j * e.outputs + output)
                     total[0] += gradient * gradient
-                    rate = _ADAGRAD_RATE / math.sqrt(e.features * (1.0 + total[0]))
+                    rate = min(_ADAGRAD_RATE / math.sqrt(e.features * total[0] + 1e-9), safe_rate)
                 row[j * e.outputs] += rate * gradient * unit
                 length += (row[j * e.outputs] / unit) ** 2
         shrink = _RADIUS / math.sqrt(length) if length > _RADIUS**2 else 1.0
         for j in range(e.features):
-            row[j * e.outputs] = row[j * e.outputs] * shrink if shrink else 0.0
+            row[j * e.outputs] *= shrink
             offset[output] -= row[j * e.outputs] * state[e.mean + j]
