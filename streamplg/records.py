@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import ArrayLike, NDArray
 
 from streamplg.errors import DataError
@@ -34,6 +35,9 @@ class Times(msgspec.Struct, frozen=True, eq=False):
     # How the log wrote them: as dates with no zone or with one, as a clock, or as numbers of a
     # unit that lasts this many seconds.
     style: Literal["date", "utc", "clock"] | float = 1.0
+    # Dates such as 03/04/2024 can give the steps and still leave the day in doubt. They count as a
+    # bare clock, and this has one reading of their first midnight, with the pattern that undoes it.
+    doubtful_date: tuple[float, str] | None = None
 
 
 class Signals(msgspec.Struct, frozen=True, omit_defaults=True, repr_omit_defaults=True):
@@ -148,7 +152,7 @@ class Record:
             raise DataError("a record takes a slice of consecutive ticks, such as record[:500]")
         part = Record(self.y[ticks], self.u[ticks])
         part.signals = self.signals
-        part.times = self.times and Times(self.times.seconds[ticks], self.times.style)
+        part.times = self.times and replace(self.times, seconds=self.times.seconds[ticks])
         return part
 
     def __repr__(self) -> str:

@@ -27,7 +27,7 @@ class Trace(NamedTuple):
     """A stretch of a record over which the model ran free. Arrays are (ticks, p)."""
 
     record: Record
-    first: int  # where the stretch starts in its whole record
+    first: int  # where the stretch starts, in the ticks of all the records end to end
     free: Array  # from the actions alone
     mean: Array  # forecast a whole horizon earlier; NaN at first
     std: Array
@@ -113,7 +113,7 @@ def evaluate_from(model: Model, starts: Sequence[tuple[Record, int]], horizon: i
     """Like `evaluate`, with the first scored tick given for each record."""
     p = len(model.signals.observations)
     tally, filter = _Tally(checked_horizon(horizon, p), p), offline_filter(model)
-    traces, room = [], min(_FREE_TICKS, _FREE_VALUES // p)
+    traces, before, room = [], 0, min(_FREE_TICKS, _FREE_VALUES // p)
     for record, start in starts:
         check_suits(model, record)
         filter.reset()
@@ -121,8 +121,8 @@ def evaluate_from(model: Model, starts: Sequence[tuple[Record, int]], horizon: i
         end = len(record)
         first = min(max(start, min(_SETTLING, end // 10), end - room, 1), end)
         trace = tally.add(filter, record, start, first)
-        traces += [trace] if trace else []
-        room -= end - first
+        traces += [trace._replace(first=before + first)] if trace else []
+        before, room = before + end, room - (end - first)
     count = tally.sums[3]
     if not count.any():
         raise DataError(

@@ -24,7 +24,9 @@ from streamplg.records import Array, Record, Signals
 _SHORTEST, _LONGEST = 1024, 2**17  # ticks for which a step is followed
 _SETTLED = 0.002  # of the peak: the movement that is left in a settled response's second half
 _CLOSE = 0.02  # of the gain: the most by which one lag may miss, if it is to be enough
+ROUGH = 0.1  # of the peak: numbers that miss a response by more are only a guide
 _INSTANT = 0.2  # ticks; a shorter lag cannot be seen
+_SWINGING = 0.8  # with more damping, the overshoot is under 2%
 _POINTS = 200
 
 Kind = Literal["settles", "oscillates", "integrates", "returns", "unstable", "none"]
@@ -140,6 +142,8 @@ def _shape(curve: Array, dt: float) -> Shape:
         # A fitted integrator leaks a little, too slowly for its log to show. That is taken out.
         slope = slope / kept ** (np.arange(len(slope)) / (len(slope) // 4))
         shape = _lags(_trimmed(slope), dt)
+        if shape.misfit > ROUGH:
+            return Shape("integrates", float(slope[len(slope) // 2 :].mean() / dt))
         # The slope between two ticks is that of half a tick earlier.
         dead_time = max(shape.dead_time - dt / 2 * bool(shape.time_constants), 0.0)
         return msgspec.structs.replace(
@@ -183,7 +187,7 @@ def _lags(curve: Array, dt: float) -> Shape:
 
     def misses(parameters: Array) -> Array:
         unit = _unit_step(t, parameters)
-        return gain_of(unit) * unit - target
+        return np.asarray(gain_of(unit) * unit - target)
 
     def fitted(*guess: float) -> tuple[float, Array]:
         found = least_squares(misses, guess, method="lm", x_scale="jac", ftol=1e-6, max_nfev=60)
@@ -198,7 +202,7 @@ def _lags(curve: Array, dt: float) -> Shape:
             misfit, best = second
     gain, dead_time = gain_of(_unit_step(t, best)) * float(peak), abs(float(best[0]))
     scale, *rest = np.exp(np.clip(best[1:], -20, 20)).tolist()
-    if rest and rest[0] < 0.9:
+    if rest and rest[0] < _SWINGING:
         period = 2 * np.pi * scale / np.sqrt(1 - rest[0] ** 2)
         return Shape("oscillates", gain, dead_time * dt, (), float(period * dt), rest[0], misfit)
     lags = [scale]

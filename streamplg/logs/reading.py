@@ -16,7 +16,7 @@ from streamplg.logs.grid import hold, place_on_grid
 from streamplg.logs.numbers import read_numbers
 from streamplg.logs.table import Table, open_table
 from streamplg.logs.times import check_time_format, read_times
-from streamplg.records import Reading, Record, Signals, Times
+from streamplg.records import Reading, Record, Signals
 
 CLOCK_NAME = re.compile(r"time|date|^(t|index|tick|sample|step)$", re.IGNORECASE)
 
@@ -108,7 +108,7 @@ def _read(table: Table, groups: list[list[Column]], reading: Reading) -> Record:
             dt,
             lambda row, why: table.fault(rows[row], clock, why),
         )
-        times = Times(origin + seconds, times.style)
+        times = replace(times, seconds=origin + seconds)
     elif any(map(CLOCK_NAME.search, table.names)):  # a real tick would have its time
         values = values[rows]
     elif empty.any() and len(table.names) > 1 and "" not in reading.missing:

@@ -43,7 +43,7 @@ def read_times(
     filled = ~table.empty
     start = int(filled.argmax())
     first = table.cell(start, columns)
-    unit = None
+    unit, doubtful = None, None
     if time_format and "%" in time_format:
         values = _parse(table, columns, [time_format])
     elif len(columns) == 1 and re.match("TIME|DATE|INTERVAL", table.kind(columns[0])):
@@ -53,7 +53,7 @@ def read_times(
         values = read_numbers(table, columns[0], decimal)
         unit = _unit(table, columns[0], start, values[filled], time_format)
     else:
-        values = _read_stamps(table, columns, start, filled)
+        values, doubtful = _read_stamps(table, columns, start, filled)
     for row in np.flatnonzero(np.isnan(values) & filled)[:1]:
         problem = "is not a time; correct it, or set time_format, such as '%d/%m/%Y %H:%M:%S'"
         raise table.fault(row, columns, problem)
@@ -64,6 +64,8 @@ def read_times(
         return origin, Times(seconds)
     if abs(origin - NO_DATE) < 2 * DAY:
         return origin - NO_DATE, Times(seconds, "clock")
+    if doubtful:
+        return origin % DAY, Times(seconds, "clock", (origin - origin % DAY, doubtful))
     zoned = re.search(r":\d\d([.,]\d+)? ?(Z|UTC|GMT|[-+]\d\d)", first, re.IGNORECASE)
     return origin, Times(seconds, "utc" if zoned else "date")
 
@@ -99,11 +101,14 @@ def _unit(table: Table, column: int, start: int, values: Array, given: str | Non
 
 def _read_stamps(
     table: Table, columns: Sequence[int], start: int, filled: NDArray[np.bool_]
-) -> Array:
-    """Try each way to read the first stamp on all of them. Rivals must agree on the steps."""
+) -> tuple[Array, str | None]:
+    """Try each way to read the first stamp on all of them. Rivals must agree on the steps.
+
+    If they still disagree on the day, the pattern of the date is returned too.
+    """
     stamp = STAMP.fullmatch(table.cell(start, columns))
     if not stamp or not (stamp["date"] or stamp["clock"]):
-        return np.full(len(filled), np.nan)
+        return np.full(len(filled), np.nan), None
     if not (stamp["date"] or stamp["seconds"] or stamp["half"]):
         problem = "may be hours or minutes; set time_format to '%H:%M', '%M:%S' or '%M:%S.%f'"
         raise table.fault(start, columns, problem)
@@ -111,11 +116,12 @@ def _read_stamps(
         problem = "may be a date or a clock; set time_format to '%d.%m.%y' or '%H.%M.%S'"
         raise table.fault(start, columns, problem)
     readings: dict[str, Array] = {}
+    dates = {}
     for date in _date_patterns(stamp["date"]):
         patterns = _patterns(date, stamp)
         query = "SELECT try_strptime(?, ?) IS NOT NULL"
         if table.database.execute(query, [stamp[0], patterns]).fetchall()[0][0]:
-            readings[patterns[0]] = _parse(table, columns, patterns)
+            readings[patterns[0]], dates[patterns[0]] = _parse(table, columns, patterns), date
     steps = {pattern: np.diff(micros[filled]) for pattern, micros in readings.items()}
     longest = {pattern: np.abs(step).max(initial=0) for pattern, step in steps.items()}
     complete = sorted(
@@ -123,13 +129,17 @@ def _read_stamps(
     )
     if not complete:
         unread = np.full(len(filled), np.nan)
-        return min(readings.values(), key=lambda micros: np.isnan(micros).sum(), default=unread)
+        return min(
+            readings.values(), key=lambda micros: np.isnan(micros).sum(), default=unread
+        ), None
     best = complete[0]
-    for rival in complete[1:]:
-        if longest[rival] < FAR_FETCHED * longest[best] and np.any(steps[rival] != steps[best]):
+    rivals = [rival for rival in complete[1:] if longest[rival] <= FAR_FETCHED * longest[best]]
+    for rival in rivals:
+        if np.any(steps[rival] != steps[best]):
             problem = f"can be read in two ways; set time_format to {best!r} or {rival!r}"
             raise table.fault(start, columns, problem)
-    return readings[best]
+    doubtful = any(readings[rival][start] != readings[best][start] for rival in rivals)
+    return readings[best], dates[best] if doubtful else None
 
 
 def _date_patterns(date: str | None) -> list[str]:

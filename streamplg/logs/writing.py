@@ -57,25 +57,29 @@ def write_table(
 def _tables(
     database: duckdb.DuckDBPyConnection, record: Record, blocks: Iterable[Array]
 ) -> Iterator[duckdb.DuckDBPyRelation]:
-    (times, kind), first = _times(record), 0
+    (times, sql), first = _times(record), 0
     for block in blocks:
         columns = {f"c{i}": column for i, column in enumerate(block.T.copy())}
         database.register("block", {"t": times[first : first + len(block)], **columns})
-        yield database.sql(f"SELECT * REPLACE (t::{kind} AS t) FROM block")
+        yield database.sql(f"SELECT * REPLACE ({sql} AS t) FROM block")
         first += len(block)
 
 
 def _times(record: Record) -> tuple[NDArray[Any], str]:
-    """Return the times as the log wrote them, or else a count of ticks, and their SQL type."""
+    """Return the times as the log wrote them, or else a count of ticks, and SQL that types them."""
     if record.times is None:
-        return np.arange(len(record)), "BIGINT"
+        return np.arange(len(record)), "t"
     seconds, style = record.times.seconds, record.times.style
     if isinstance(style, str):
-        kind = {"date": "TIMESTAMP", "utc": "TIMESTAMPTZ", "clock": "TIME"}[style]
-        return np.rint(seconds * 1e6).astype("datetime64[us]"), kind
+        sql = {"date": "t", "utc": "t::TIMESTAMPTZ", "clock": "t::TIME"}[style]
+        if record.times.doubtful_date:
+            midnight, date = record.times.doubtful_date
+            fraction = ".%f" * bool(np.any(seconds % 1))
+            seconds, sql = seconds + midnight, f"strftime(t, '{date} %H:%M:%S{fraction}')"
+        return np.rint(seconds * 1e6).astype("datetime64[us]"), sql
     # Fifteen digits leave out the rounding on the way to seconds and back.
     decimals = 14 - int(np.log10(np.abs(seconds).max() / style + 1))
-    return np.round(seconds / style, max(decimals, 0)), "DOUBLE"
+    return np.round(seconds / style, max(decimals, 0)), "t"
 
 
 def _header_line(header: Sequence[str]) -> bytes:

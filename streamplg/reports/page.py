@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from bokeh.embed import components
-from bokeh.models import Legend, UIElement, Widget
+from bokeh.models import Axis, BasicTickFormatter, Legend, UIElement, Widget
 from bokeh.plotting import figure
 from bokeh.resources import Resources
 
@@ -32,14 +32,16 @@ h2 { font-size: 1.15em; margin: 1.6em 0 .3em; }
 h1, h2, p, figcaption { overflow-wrap: anywhere; }
 p { margin: .4em 0; }
 .warning { background: #fff4e0; border-left: 4px solid #e69f00; padding: 8px 12px; }
-.table { overflow: auto; max-height: 26em; margin: .6em 0; }
+.table { overflow: auto; max-height: 24.9em; margin: .6em 0; }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
-th, td { padding: 3px 20px 3px 0; text-align: right; border-bottom: 1px solid #e4e6ea; }
+th, td { padding: 3px min(20px, 2.5vw) 3px 0; text-align: right; border-bottom: 1px solid #e4e6ea; }
 th { position: sticky; top: 0; background: white; vertical-align: bottom; font-weight: 600; }
 td { white-space: nowrap; }
-.label { text-align: left; }
+.label { text-align: left; white-space: normal; }
 .plots { display: grid; gap: 8px 24px; margin: 12px 0;
          grid-template-columns: repeat(auto-fit, minmax(min(100%, 380px), 1fr)); }
+.menus { position: sticky; top: 0; z-index: 1; background: white; padding: 4px 8px 4px 0;
+         grid-template-columns: 1fr 1fr; }
 figure { margin: 0; min-width: 0; }
 figcaption { color: #555c66; font-size: .92em; }
 """
@@ -57,6 +59,11 @@ def plot(x_label: str, y_label: str = "", height: int = 280, **options: Any) -> 
     )
     result.toolbar.logo, result.toolbar.autohide = None, True
     result.axis.axis_label_text_font_style = "normal"
+    result.axis.minor_tick_line_color = None
+    result.xaxis.ticker.desired_num_ticks = 4  # so that long labels fit on a phone
+    for axis in result.select({"type": Axis}):
+        if isinstance(axis.formatter, BasicTickFormatter):
+            axis.formatter.update(power_limit_low=-5, power_limit_high=10)
     result.grid.grid_line_color = "#eef0f3"
     legend = Legend(orientation="horizontal", location="top_left", click_policy="hide")
     legend.update(border_line_color=None, padding=0, margin=4, spacing=8, glyph_width=14)
@@ -92,9 +99,12 @@ class Page:
         body = row("th", header) + "".join(row("td", cells) for cells in rows)
         self._parts.append(f'<div class="table"><table>{body}</table></div>')
 
-    def plots(self, *captioned: tuple[str, UIElement]) -> None:
-        """Add plots or widgets, each with its caption: side by side, or stacked if narrow."""
-        self._parts.append('<div class="plots">')
+    def plots(self, *captioned: tuple[str, UIElement], pinned: bool = False) -> None:
+        """Add plots or widgets, each with its caption: side by side, or stacked if narrow.
+
+        `pinned` ones, such as menus, stay in view as the rest of the page scrolls.
+        """
+        self._parts.append('<div class="plots menus">' if pinned else '<div class="plots">')
         for caption, element in captioned:
             start = f"<figure><figcaption>{escape(caption)}</figcaption>"
             self._parts += [start, element, "</figure>"]

@@ -1,0 +1,163 @@
+"""What an evaluation found, in words and tables, for the terminal and the page alike."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from streamplg.fitting import Evaluation
+from streamplg.fitting.responses import ROUGH, Response
+
+_CHANCE = 0.01  # white errors are called correlated once in a hundred logs
+_SLIGHT = 0.1  # a correlation below this explains under 1% of the errors' variance
+
+
+class Table(NamedTuple):
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    labels: int = 1  # the columns after these hold numbers
+
+
+@dataclass(frozen=True)
+class Findings:
+    """A model's evaluation on whole logs, and after a fit, that on ticks which were held out."""
+
+    whole: Evaluation
+    held_out: Evaluation | None = None
+    basis: str = "Forecast errors"  # which ticks and which model the errors are of
+
+    @property
+    def judged(self) -> Evaluation:
+        return self.held_out or self.whole
+
+    @property
+    def warnings(self) -> list[str]:
+        return [
+            f"The log that this model was fitted on could not show the effect of {action}: "
+            f"{reason.rstrip('.')}. Do not rely on the model for a change of {action}."
+            for action, reason in self.whole.model.unknown_effects.items()
+        ]
+
+    @property
+    def verdict(self) -> str:
+        if np.isnan(score := self.judged.score):
+            return "No observation moves in these ticks, so there is no score."
+        worse = ": the model is no better than that" * (score >= 1)
+        return f"Squared error is {score:.3g} of that of repeating the last value{worse}."
+
+    def worst(self, most: int) -> list[int]:
+        """Return the channels, in their order, that gain least on repeating the last value."""
+        error, naive = (np.nansum(x**2, axis=0) for x in (self.judged.rms, self.judged.naive_rms))
+        return sorted(np.argsort(-error / np.where(naive > 0, naive, np.inf))[:most].tolist())
+
+    def errors(self, channels: Sequence[int], most_steps: int) -> Table:
+        found, horizon = self.judged, len(self.judged.rms)
+        spread = np.rint(np.geomspace(1, horizon, most_steps)).astype(int)
+        steps = range(horizon) if horizon <= most_steps else np.unique(spread) - 1
+        rows = [
+            [
+                found.observations[i] * bool(h == 0),
+                str(h + 1),
+                _number(found.rms[h, i], 4),
+                _number(found.naive_rms[h, i], 4),
+                _percent(found.coverage[h, i]),
+            ]
+            for i in channels
+            for h in steps
+        ]
+        header = [
+            "observation",
+            "steps ahead",
+            "RMS error",
+            "repeating the last",
+            "in 90% interval",
+        ]
+        some = f" (the worst {len(channels)} of {len(found.observations)} observations)"
+        return Table(self.basis + some * (len(channels) < len(found.observations)), header, rows)
+
+    def checks(self, channels: Sequence[int]) -> Table:
+        runs = {"free-run fit": self.whole}
+        if self.held_out:
+            runs |= {"held out": self.held_out}
+        title = "Whiteness, and the fit of a free run on the actions alone (100% is perfect)"
+        if not self.whole.model.signals.actions:
+            runs, title = {}, "Whiteness"
+        rows = [
+            [
+                self.whole.observations[i],
+                self._whiteness(i),
+                *(_percent(each.free_run[i]) for each in runs.values()),
+            ]
+            for i in channels
+        ]
+        return Table(title, ["observation", "one-step errors", *runs], rows, 2)
+
+    def _whiteness(self, channel: int) -> str:
+        chance, correlation = self.judged.whiteness[channel], self.judged.correlation[:, channel]
+        if np.isnan(chance) or not self.judged.naive_rms[0, channel] > 0:
+            return "-"
+        lag = int(np.abs(correlation).argmax())
+        word = "nearly white" if abs(correlation[lag]) < _SLIGHT else "correlated"
+        return "white" if chance > _CHANCE else f"{word}, {correlation[lag]:.2f} at lag {lag + 1}"
+
+    def effects(self, most: int) -> Table:
+        responses = self.whole.responses
+        strongest = sorted(np.argsort([-each.strength for each in responses])[:most])
+        some = f" (the strongest {most} of {len(responses)})" * (len(responses) > most)
+        return Table(
+            f"Response to a step of one unit{some}",
+            ["action", "observation", "dynamics", "dead time", "gain"],
+            [_effect(responses[i]) for i in strongest],
+            3,
+        )
+
+
+def _effect(response: Response) -> list[str]:
+    shape, curve, dt = response.shape, response.curve, response.dt
+
+    def span(time: float) -> str:
+        return _duration(time) if dt else f"{_number(time)} tick{'s' * (_number(time) != '1')}"
+
+    words, gain = [], _number(shape.gain)
+    if shape.kind == "integrates":
+        words, gain = ["integrates"], f"{gain} per {'s' if dt else 'tick'}"
+    if lags := shape.time_constants:
+        words.append(f"time constant{'s' * (len(lags) > 1)} {' and '.join(map(span, lags))}")
+    elif shape.kind == "settles":
+        words.append("moves within a tick")
+    if shape.kind == "returns":
+        peak = int(np.abs(curve).argmax())
+        words.append(f"peaks at {_number(curve[peak])} after {span(peak * (dt or 1))}, then fades")
+    if shape.period > 0:
+        words.append(f"oscillates, period {span(shape.period)}")
+    if shape.damping > 0:
+        words.append(f"damping {shape.damping:.2g}")
+    words += {"none": ["no effect"], "unstable": ["unstable: it runs away"]}.get(shape.kind, [])
+    if shape.misfit > ROUGH:
+        words[0] = f"roughly: {words[0]}"
+    if shape.kind in ("settles", "oscillates"):
+        share = curve / shape.gain
+        overshoots = shape.kind == "settles" and share.max() > 1 + ROUGH
+        words += ["starts the wrong way"] * bool(share[: share.argmax() + 1].min() < -ROUGH)
+        words += [f"overshoots by {share.max() - 1:.0%}"] * bool(overshoots)
+    tick = dt or 1.0
+    dead = "-" if np.isnan(shape.dead_time) else span(round(shape.dead_time / tick, 1) * tick)
+    return [response.action, response.observation, ", ".join(words), dead, gain]
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 10_000:
+        return f"{_number(seconds)} s"
+    return f"{_number(seconds / 3600)} h"
+
+
+def _number(value: float, digits: int = 3) -> str:
+    return "-" if np.isnan(value) else f"{float(f'{value:.{digits}g}'):g}"
+
+
+def _percent(share: float) -> str:
+    if share < -10:
+        return "runs away"
+    return "-" if np.isnan(share) else f"{share:.{int(0.995 <= share < 1)}%}"
