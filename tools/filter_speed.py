@@ -43,6 +43,21 @@ def series(rng, plant, missing=0.0):
     return len(y), jobs
 
 
+def smooth(rng, plant, missing=0.0, fill=False):
+    y, u = plants.simulate(rng, plant, 50_000, missing)
+    y[0] = np.nan  # the tick on which the answers are compared
+    model, record = sp.CPLG.from_lds(**plant), sp.Record(y, u)
+    H = plant["H"]
+    whole, each = (peers.statsmodels_smoother(plant, y, u, way, not fill) for way in (False, True))
+    return len(y), {
+        "streamplg": lambda: (
+            model.fill(record).y[0] if fill else model.smooth(record).observation[0]
+        ),
+        "statsmodels": lambda: H @ whole(),
+        "statsmodels, univariate": lambda: H @ each(),
+    }
+
+
 def bank(rng, plant, separate=False):
     """Each tick is a step and a one-step forecast of every stream."""
     ticks = 20  # dynamax, which takes them all at once, slows down with more
@@ -76,6 +91,9 @@ JOBS = {
     "step": step,
     "series": series,
     "series, 5% missing": lambda rng, plant: series(rng, plant, 0.05),
+    "smooth": smooth,
+    "smooth, 5% missing": lambda rng, plant: smooth(rng, plant, 0.05),
+    "fill, 5% missing": lambda rng, plant: smooth(rng, plant, 0.05, fill=True),
     "bank, shared covariance": bank,
     "bank, separate covariances": lambda rng, plant: bank(rng, plant, separate=True),
 }

@@ -19,7 +19,7 @@ from streamplg.records import Array, refuse_huge
 
 
 class Estimate(msgspec.Struct, frozen=True, eq=False):
-    """The latent state and the noise-free observation at a sample, given that sample."""
+    """The latent state and the noise-free observation at a sample, filtered or smoothed."""
 
     state: Array
     covariance: Array

@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamplg.cplg.bank import Bank
-from streamplg.cplg.filter import CPLGFilter, build_engine
+from streamplg.cplg.filter import CPLGFilter, Estimate, build_engine
 from streamplg.cplg.lds import LDS, checked_lds
 from streamplg.cplg.paper import PaperParameters, from_paper, to_paper
 from streamplg.cplg.reduction import reduce
+from streamplg.cplg.smoother import Smoother
 from streamplg.errors import DataError, ModelError
 from streamplg.filtering import Engine, Model
 from streamplg.filtering.samples import checked_series
@@ -161,6 +162,16 @@ class CPLG(Model):
             y, u = checked_series(record.y, record.u, engine.p, engine.l)
             result += views.log_likelihood(engine.params, engine.start.copy(), y, u)
         return result
+
+    def smooth(self, record: Record) -> Estimate:
+        """Return the latent state and noise-free observation at each tick, given all the record."""
+        return Smoother(self.form, self.lds.u_offset, record).estimate()
+
+    def fill(self, record: Record) -> Record:
+        """Return a copy with each missing observation set to its mean, given all the record."""
+        filled = record[:]
+        filled.y[:] = Smoother(self.form, self.lds.u_offset, record).filled()
+        return filled
 
     def simulate(self, u: ArrayLike | int, seed: int | np.random.Generator | None = None) -> Record:
         """Draw a trajectory under the actions `u`, or of that many ticks at the actions' offset."""

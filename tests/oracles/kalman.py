@@ -1,13 +1,15 @@
 """Kalman filters written by others or straight from the textbook, and the paper's recursion."""
 
 import numpy as np
+from scipy.linalg import block_diag
 from statsmodels.tsa.statespace.kalman_filter import KalmanFilter
+from statsmodels.tsa.statespace.kalman_smoother import KalmanSmoother
 
 
-def statsmodels_filter(plant, y, u):
+def statsmodels_filter(plant, y, u, kind=KalmanFilter):
     """Return an unrun filter that never freezes its covariance."""
     n, p = len(plant["A"]), len(plant["H"])
-    kalman = KalmanFilter(p, n, tolerance=0)
+    kalman = kind(p, n, tolerance=0)
     kalman.bind(np.array(y, order="C"))
     kalman["design"], kalman["obs_cov"] = plant["H"], plant["R"]
     kalman["transition"], kalman["state_cov"] = plant["A"], plant["Q"]
@@ -44,6 +46,24 @@ def correlated_forecasts(plant, y, u):
         means.append(H @ x)
         stds.append(np.sqrt(np.diag(H @ P @ H.T + R)))
     return np.array(means), np.array(stds)
+
+
+def smoothed(plant, y, u):
+    """Return statsmodels' smoothed means and covariances of [x; v], which allows Cov(w, v) = S."""
+    A, B, H, Q, R, x0, P0 = (plant[name] for name in ("A", "B", "H", "Q", "R", "x0", "P0"))
+    n, p = len(A), len(H)
+    J = plant.get("S", np.zeros((n, p))) @ np.linalg.pinv(R)  # w = J v + an independent rest
+    wide = {
+        "A": np.block([[A, J], [np.zeros((p, n + p))]]),
+        "B": np.pad(B, [(0, p), (0, 0)]),
+        "H": np.hstack([H, np.eye(p)]),
+        "Q": block_diag(Q - J @ R @ J.T, R),
+        "R": np.zeros((p, p)),
+        "x0": np.pad(x0, (0, p)),
+        "P0": block_diag(P0, R),
+    }
+    result = statsmodels_filter(wide, y, u, KalmanSmoother).smooth()
+    return result.smoothed_state.T, result.smoothed_state_cov.transpose(2, 0, 1)
 
 
 def paper_parameters(plant):

@@ -11,6 +11,7 @@ import numpy as np
 import simdkalman
 from dynamax.linear_gaussian_ssm import inference
 from statsmodels.tsa.statespace import kalman_filter as sm
+from statsmodels.tsa.statespace import kalman_smoother
 
 from tests.oracles.kalman import statsmodels_filter
 
@@ -57,6 +58,19 @@ def statsmodels(plant, y, u, univariate):
     f.tolerance, f.filter_univariate = 1e-19, univariate
     f.set_conserve_memory(sm.MEMORY_CONSERVE & ~sm.MEMORY_NO_FORECAST)
     return lambda: plant["H"] @ np.asarray(f._filter().predicted_state)[:, -1]
+
+
+def statsmodels_smoother(plant, y, u, univariate, covariances):
+    """Its compiled loops alone. This job returns the first smoothed state."""
+    f = statsmodels_filter(plant, y, u, kalman_smoother.KalmanSmoother)
+    f.tolerance, f.filter_univariate = 1e-19, univariate
+    f.set_smoother_output(0, smoother_state=True, smoother_state_cov=covariances)
+
+    def job():
+        f._filter()
+        return np.asarray(f._smooth().smoothed_state)[:, 0]
+
+    return job
 
 
 def dynamax(plant, y, u, separate=False):

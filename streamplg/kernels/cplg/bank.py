@@ -198,7 +198,7 @@ def _triangularise_batch(m: Plant, states: Array, offsets: Flags, batch: Pointer
     for k in range(m.p, rows):
         for i in range(k * m.height + k, k * m.height + rows):
             f.gain[i] = gather_at(first.gain + i, offsets, BATCH)
-    triangularise(m, f, batch + states.shape[1])
+    triangularise(m, f, batch + states.shape[1], 0)
     for i in range(m.p):
         scatter_at(first.whitener + i, offsets, f.whitener[i])
     for k in range(rows):

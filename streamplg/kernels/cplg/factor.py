@@ -23,6 +23,7 @@ from streamplg.kernels.memory import (
     grouped,
     if_above,
     lanes,
+    padded,
     plain_loops,
     root,
     total,
@@ -50,7 +51,9 @@ def _map_column(m: Plant, f: Stream, k: int, target: Pointer) -> None:
 
 
 @inline
-def _reflect(m: Plant, row: int, work: Pointer, count: int, target: Pointer, floor: Lanes) -> Lanes:
+def _reflect(
+    m: Plant, row: int, rows: int, work: Pointer, count: int, target: Pointer, floor: Lanes
+) -> Lanes:
     """Fold `row` of `count` work columns into N's column, giving `target`; return 1 / its pivot.
 
     A row whose variance is not above `floor` is left alone, and gives 0.
@@ -67,7 +70,7 @@ def _reflect(m: Plant, row: int, work: Pointer, count: int, target: Pointer, flo
     per_pivot = per_variance * pivot
     kept = if_above(variance, floor, own * per_pivot, 1.0)
     # A group that holds `row` itself goes last, as the others read their weights from it.
-    first = m.p + m.n - group
+    first = rows - group
     while first + group > row + 1:
         entries, old = work + first, grouped(noise + first, work)[0]
         overlap = grouped(entries, work)[0] * weights[0]
@@ -87,26 +90,33 @@ def _reflect(m: Plant, row: int, work: Pointer, count: int, target: Pointer, flo
 
 
 @inline
-def triangularise(m: Plant, f: Stream, work: Pointer) -> None:
-    """Replace L, the gain and the whitener by the next tick's, on the channels in `f.seen`."""
+def triangularise(m: Plant, f: Stream, work: Pointer, riders: int) -> int:
+    """Replace L, the gain and the whitener by the next tick's, on the channels in `f.seen`.
+
+    `riders` more rows below z go through the same reflections: whole registers, of which the
+    (p + k)-th is zero before column k. What is left of them lies in the last work columns, whose
+    number is returned.
+    """
     work, count = work + m.p * m.height, 0
     for row in range(m.p + m.n):
         if row < m.n:  # made when first needed, it fills the wait for the last row's root
             _map_column(m, f, row, work + count * m.height)
             count += 1
         target = f.gain + row * m.height
+        rows = m.p + m.n + min(riders, padded(m.p + min(row + 1, m.n)))
         if row >= m.p:
-            _reflect(m, row, work, count, target, _UNDERFLOW)
+            _reflect(m, row, rows, work, count, target, _UNDERFLOW)
             continue
         # No variance is above the NaN of a missing channel.
         floor = _REDUNDANT * f.std[row] * f.std[row] + _UNDERFLOW + 0.0 * f.seen[row]
-        f.whitener[row] = _reflect(m, row, work, count, target, floor)
+        f.whitener[row] = _reflect(m, row, rows, work, count, target, floor)
         silent = if_above(f.whitener[row], 0.0, 0.0, 1.0)
         if total(silent) > 0:  # this channel's noise stays unknown, and it may drive later rows
             work, count = work + -m.height, count + 1
-            for i in range(m.p + m.n):
+            for i in range(m.p + m.n + riders):
                 work[i] = silent * target[i]
                 target[i] -= work[i]
+    return count
 
 
 @inline
@@ -123,7 +133,7 @@ def take_stock(m: Plant, f: Stream, complete: bool) -> None:
 def refactor(m: Plant, f: Stream, complete: bool) -> None:
     """Advance one stream's covariance by a tick. `complete` says that every channel came."""
     plain_loops()
-    triangularise(m, f, m.work)
+    triangularise(m, f, m.work, 0)
     take_stock(m, f, complete)
 
 

@@ -119,9 +119,12 @@ def copy_factor(m: Plant, source: Pointer, target: Pointer) -> None:
 def pack(
     system: Array, noise: Array, mean: Array, factor: Array, *, robust: bool, remembers: bool
 ) -> tuple[Array, Array]:
-    """Return `params` for [F G bias], N and the first s and L, and a blank state for it."""
+    """Return `params` for [F G bias], N and the first s and L, and a blank state for it.
+
+    Rows of N below those of z make the columns taller, for `triangularise`'s riders.
+    """
     n = len(mean)
-    p, l, height = len(system) - n, system.shape[1] - n - 1, padded(len(system))
+    p, l, height = len(system) - n, system.shape[1] - n - 1, padded(len(noise))
     visible = next(j for j in range(n + 1) if not system[: p + j, j:n].any())
 
     def columns(matrix: Array, first_row: int = 0) -> Array:
