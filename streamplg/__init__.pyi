@@ -7,6 +7,7 @@ from .filtering import Model as Model
 from .fitting import evaluate as evaluate
 from .fitting import fit as fit
 from .fitting import fit_psim as fit_psim
+from .fitting.excitation import excitation as excitation
 from .loading import load as load
 from .logs import read_log as read_log
 from .psim import PSIM as PSIM
