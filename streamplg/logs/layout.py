@@ -62,14 +62,20 @@ def find_layout(text: str, wanted: Sequence[str], decimal: str | None) -> Layout
     if not scored:
         raise DataError(f"no rows of numbers among the first {HEAD_ROWS}")
     layout = max(scored, key=lambda found: found[0])[1]
+    head = rows(text, layout.separator)
+    above = list(itertools.takewhile(lambda row: row.line < layout.first_line, head))
     if layout.separator == "," and not any(layout.names):
-        _refuse_split_numbers(text, layout)
+        _refuse_split_numbers(above, layout)
+    for heading, row in itertools.pairwise(above):
+        if all(map(is_value, row.cells)) and any(matches(name, heading.cells) for name in wanted):
+            raise DataError(
+                f"tables start at lines {row.line} and {layout.first_line}; split the log there"
+            )
     return layout
 
 
-def _refuse_split_numbers(text: str, layout: Layout) -> None:
+def _refuse_split_numbers(above: list[Row], layout: Layout) -> None:
     """Commas that both part fields and mark decimals show as a header that is too short."""
-    above = list(itertools.takewhile(lambda row: row.line < layout.first_line, rows(text, ",")))
     for line, cells in above[-1:]:
         if 1 < len(cells) < len(layout.names) and all(map(is_word, cells)):
             raise DataError(

@@ -14,7 +14,7 @@ from streamplg.errors import DataError
 from streamplg.logs.columns import Column, find
 from streamplg.logs.grid import hold, place_on_grid
 from streamplg.logs.numbers import read_numbers
-from streamplg.logs.table import Table, open_table
+from streamplg.logs.table import SUMMARY, Table, TextTable, open_table
 from streamplg.logs.times import check_time_format, read_times
 from streamplg.records import Reading, Record, Signals
 
@@ -83,16 +83,27 @@ def _check(reading: Reading) -> None:
         raise DataError(f"no encoding is called {reading.encoding!r}") from None
 
 
+def _refuse_labels(table: Table) -> None:
+    """Totals, units and rows behind `#` pass for readings, but for their unread first cell."""
+    pattern = rf"(?i)\s*(#\d.*|{SUMMARY.pattern}|m?s|sec|min|h)\s*"
+    label = table.select("coalesce(regexp_full_match(c0, $pattern), false)", pattern=pattern)
+    if label.any() and table.select("coalesce(regexp_matches(c0, '^ *[0-9]'), false)").mean() > 0.5:
+        raise table.fault(int(label.argmax()), [0], "labels a row that is no reading; remove it")
+
+
 def _read(table: Table, groups: list[list[Column]], reading: Reading) -> Record:
     y, u, time = ([find(column, table.names) for column in group] for group in groups)
     signals, clock = [index for index, _ in y + u], [index for index, _ in time]
     for position, (index, name) in enumerate(y + u):
         if index in signals[:position]:
             raise DataError(f"column {name!r} is chosen twice")
-    table.load(sorted({*signals, *clock}))
+    labelled = not clock and 0 not in signals and isinstance(table, TextTable)
+    table.load(sorted({*signals, *clock, *[0] * labelled}))
     empty = table.empty
     if empty.all():
         raise DataError("no rows")
+    if labelled:
+        _refuse_labels(table)
     values = np.column_stack(
         [read_numbers(table, index, reading.decimal, reading.missing) for index in signals]
     )

@@ -27,7 +27,8 @@ OFFLINE: dict[str, Any] = {
     "autoload_known_extensions": False,
 }
 SUMMARY = re.compile(
-    r"((grand |sub)?totals?|sum|average|avg|mean|(min|max)(imum)?):?", re.IGNORECASE
+    r"((grand |sub)?totals?|sum|average|avg|mean|median|std(ev)?|count|(min|max)(imum)?):?",
+    re.IGNORECASE,
 )
 
 

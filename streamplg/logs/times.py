@@ -88,6 +88,8 @@ def _unit(table: Table, column: int, start: int, values: Array, given: str | Non
     whole = bool(np.all(values % 1 == 0)) and "date" not in words
     if re.fullmatch(COMPACT_DATE, table.cell(start, [column])):
         problem = "may be seconds or a date; set time_format to 's' or a pattern like '%Y%m%d%H%M'"
+    elif _is_packed_clock(values):
+        problem = "may be seconds or a clock; set time_format to 's' or '%H%M%S'"
     elif np.nanmax(np.abs(values)) > 1e11:
         problem = (
             "starts times too large for seconds; set time_format to its unit: 'ms', 'us' or 'ns'"
@@ -97,6 +99,16 @@ def _unit(table: Table, column: int, start: int, values: Array, given: str | Non
     else:
         return 1.0
     raise table.fault(start, [column], problem)
+
+
+def _is_packed_clock(values: Array) -> bool:
+    """Whether times such as 105959, 110000 step more evenly as hours, minutes and seconds."""
+    if len(values) < 3 or not 0 <= values.min() <= values.max() < 240_000:
+        return False
+    hours, minutes, seconds = values // 10_000, values // 100 % 100, values % 100
+    as_clock = np.diff(3600 * hours + 60 * minutes + seconds)
+    uneven = [np.count_nonzero(np.diff(steps)) for steps in (as_clock, np.diff(values))]
+    return bool(max(minutes.max(), seconds.max()) < 60 and uneven[0] < uneven[1] / 2)
 
 
 def _read_stamps(

@@ -167,3 +167,20 @@ def test_damage_is_read_or_refused_in_one_line(read):
             refusals.append(str(error))
     assert refusals
     assert not [message for message in refusals if "\n" in message or "Error" in message]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("t,y\n0,5\n1,6\nTotal,11\n2,7\n", "line 4, column 't': 'Total' labels a row"),
+        ("t,y\ns,1\n0,5\n1,6\n", "line 2, column 't': 's' labels a row"),
+        ("t,y\n0,5\n#1,6\n2,7\n", "line 3, column 't': '#1' labels a row"),
+        ("t,y\n0,5\n1,6\n\nt,y,z\n0,1,1\n1,2,1\n2,3,1\n", "tables start at lines 2 and 6"),
+    ],
+)
+def test_rows_are_neither_invented_nor_lost(refusal, text, cause):
+    assert cause in refusal(text, "y")
+
+
+def test_several_rows_of_statistics_are_dropped(read):
+    assert read("t,y\n0,5\n1,7\nMean,6\nStd,1\n", "y").y.tolist() == [[5], [7]]

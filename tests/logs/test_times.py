@@ -85,3 +85,10 @@ def test_doubtful_times_need_the_option(read, refusal, times, time_format, dt):
 def test_a_row_needs_its_time(refusal, bad):
     times = ["2024-03-04 10:00", "2024-03-04 10:01", bad, "2024-03-04 10:03"]
     assert f"line 4, column 'Time': {bad!r} is not a time" in refusal(log(times), "y", time="Time")
+
+
+def test_a_clock_with_no_colons_is_not_taken_for_seconds(read, refusal):
+    text = "t,y\n105958,1\n105959,2\n110000,3\n110001,4\n"
+    assert "'%H%M%S'" in refusal(text, "y", time="t")
+    assert len(read(text, "y", time="t", time_format="%H%M%S")) == 4
+    assert read("t,y\n0,1\n50,2\n100,3\n200,4\n", "y", time="t").dt == 50
