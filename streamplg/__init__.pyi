@@ -1,4 +1,6 @@
 from .control import PLQG as PLQG
+from .control import Policy as Policy
+from .control import Weights as Weights
 from .cplg import CPLG as CPLG
 from .errors import StreamplgError as StreamplgError
 from .filtering import Filter as Filter
@@ -15,5 +17,6 @@ from .records import Record as Record
 from .rivers import RiverDetector as RiverDetector
 from .rivers import RiverForecaster as RiverForecaster
 from .rivers import RiverPSIM as RiverPSIM
+from .service.actuator import Actuator as Actuator
 from .service.client import Publisher as Publisher
 from .service.client import Subscriber as Subscriber

@@ -91,11 +91,19 @@ class Batch(msgspec.Struct):
 
 
 class Command(msgspec.Struct):
-    """`command/NAME`: the action for tick `seq`, valid for `ttl` seconds from receipt."""
+    """`command/NAME` or `shadow/NAME`: the action for tick `seq`, valid for `ttl` seconds from receipt."""
 
     u: list[float]
     seq: int
     ttl: float
+
+
+class Steering(msgspec.Struct, omit_defaults=True):
+    """`setpoint/NAME` or `mode/NAME`: a request to change a loop. `u` is held in manual mode."""
+
+    setpoint: Values = None
+    mode: str | None = None
+    u: Values = None
 
 
 class Event(msgspec.Struct):

@@ -1,121 +1,99 @@
-"""From a plant to a control law.
+"""The two halves of a controller, each from one frequency or from an expert's weights.
 
-The plant gains p slowly wandering loads d, which the filter estimates, so that no steady error is
-left by a real load or by a wrong gain. For a setpoint r the law is
+The regulator is the infinite-horizon PLQG for the cost of a tick
 
-    u = u* - K (s - s*)
+    |e + T Δe|² + ρ |Δu|²           e = y − reference
 
-where (s*, u*) is the rest point with y = r under d, and K is the infinite-horizon gain for the
-cost |y - r|² + effort |u - u*|², with each action measured by its effect on y.
+on the plant with its loads, the reference and the last actions. Any rest with e = 0 costs nothing,
+so none is left with an offset. The term in Δe makes the error decay like a lag of T ticks, not ring.
 """
 
-import contextlib
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
-from streamplg.cplg import CPLG
+from streamplg.control.plant import DISCOUNT, Plant, Response
+from streamplg.control.riccati import best_action, riccati
 from streamplg.errors import ControlError
 from streamplg.records import Array
 
-_EFFORT = 0.2
-_LONGEST = 100_000  # ticks; a slower mode counts as an integrator
-_INTEGRATOR_TICKS = 30  # the time scale on which to control a plant that has none of its own
+_LEAD = 2.0  # how much faster than 1 / T the regulator's other poles are
 
 
-class Design(NamedTuple):
-    observer: CPLG  # the plant with its loads
-    law: Array  # u = law @ [s; r; 1], where s is the observer's predictive state
+@dataclass(frozen=True)
+class Weights:
+    """A tick costs (e + lag Δe)' errors (e + lag Δe) + Δu' moves Δu, in the user's own units.
+
+    Each matrix may be given as its diagonal or as one number; `lag` is in ticks.
+    """
+
+    errors: ArrayLike
+    moves: ArrayLike
+    lag: float = 0.0
 
 
-def design(model: CPLG, controlled: NDArray[np.bool_]) -> Design:
-    """Return the law that brings the channels marked `controlled` to their setpoints."""
-    form, lds = model.form, model.lds
-    A, B, H, n, p = form.A, form.B, form.H, form.n, form.p
-    ticks = _time_scale(A)
-    noise = model.filter().run(np.zeros((min(20 * ticks, _LONGEST), p))).std[-1, 0]
-    # The response on that time scale: about the gain of a stable plant, and finite for any.
-    reach = 1 + 1 / ticks + max(0.0, np.abs(np.linalg.eigvals(A)).max() - 1)
-    response = (H @ np.linalg.solve(reach * np.eye(n) - A, B) + lds.D) / noise[:, None]
-    effect = np.linalg.norm(response[controlled], axis=0)
-    if not effect.all():
-        idle = model.signals.actions[int(np.argmin(effect))]
-        raise ControlError(f"in this model {idle} has no effect on the controlled observations")
-
-    # A load enters with the actions where they can explain it, and at the sensor elsewhere.
-    directions, gains, mixes = np.linalg.svd(response / effect)
-    rank = int(np.sum(gains > 1e-6 * gains[0]))
-    as_action = np.pad(mixes[:rank].T / gains[:rank] / effect[:, None], ((0, 0), (0, p - rank)))
-    as_output = noise[:, None] * directions * (np.arange(p) >= rank) + lds.D @ as_action
-    observer = _with_loads(model, B @ as_action, as_output, wander=min(50 / ticks, 0.5))
-
-    weighted = (H / noise[:, None])[controlled]
-    K = _infinite_horizon_gain(A, B / effect, weighted.T @ weighted) / effect[:, None]
-    rest = np.block([[np.eye(n) - A, -B / effect], [H[controlled], lds.D[controlled] / effect]])
-    rest[n:] /= noise[controlled, None]
-    if np.linalg.matrix_rank(rest, rtol=1e-11) < len(rest):
-        raise ControlError(
-            "the actions cannot hold all the setpoints at once; give None for some of them"
-        )
-    # Columns: d, r and 1. Rows: what the rest point must balance.
-    balance = np.block(
-        [
-            [B @ as_action, np.zeros((n, p + 1))],
-            [
-                (np.column_stack([-as_output, np.eye(p), -lds.y_offset]) / noise[:, None])[
-                    controlled
-                ]
-            ],
-        ]
-    )
-    target = np.linalg.pinv(rest, rtol=1e-11) @ balance
-    steady = target[n:] / effect[:, None] + K @ target[:n]
-    steady[:, -1] += lds.u_offset
-    on_state = np.hstack([-K, steady[:, :p]]) @ observer.form.to_latent
-    return Design(observer, np.hstack([on_state, steady[:, p:]]))
+class Regulator(NamedTuple):
+    gain: Array  # Δu = gain @ [s; loads; reference; last actions], about the offsets
+    coupling: Array
 
 
-def _time_scale(A: Array) -> int:
-    """Return the ticks in which the slowest mode that moves by itself does so."""
-    poles = np.linalg.eigvals(A).astype(complex)
-    rates = np.abs(np.log(poles[np.abs(poles) > 1e-3]))
-    rates = rates[rates > 1 / _LONGEST]
-    own = 1 / rates.min() if len(rates) else 1
-    integrates = np.abs(poles - 1).min() <= 1 / _LONGEST
-    return int(np.ceil(max(own, len(A), _INTEGRATOR_TICKS * integrates)))
+class Observer(NamedTuple):
+    wander: Array  # of each load in a tick
+    # The estimate's response, by frequency, to each commanded action and to each observation.
+    to_actions: Response
+    to_observations: Response
 
 
-def _with_loads(model: CPLG, to_state: Array, to_output: Array, wander: float) -> CPLG:
-    """Append loads to the predictive state. Each tick they move by `wander` forecast errors."""
-    form, lds, p = model.form, model.lds, model.form.p
-    noise, blocks = form.noise @ form.noise.T, scipy.linalg.block_diag
-    return CPLG.from_lds(
-        A=np.block([[form.A, to_state], [np.zeros((p, form.n)), np.eye(p)]]),
-        B=np.pad(form.B, ((0, p), (0, 0))),
-        H=np.hstack([form.H, to_output]),
-        Q=blocks(noise[p:, p:], wander**2 * np.eye(p)),
-        R=noise[:p, :p],
-        x0=np.pad(form.mean, (0, p)),
-        P0=blocks(form.factor @ form.factor.T, np.eye(p)),
-        S=np.pad(noise[p:, :p], ((0, p), (0, 0))),
-        D=lds.D,
-        y_offset=lds.y_offset,
-        u_offset=lds.u_offset,
-        dt=model.dt,
-    )
+def regulator_at(plant: Plant, frequency: float) -> Regulator:
+    """Return the regulator whose errors decay at this many radians a tick."""
+    lag, corner = 1 / frequency, min(_LEAD * frequency, 2.0)
+    effort = (plant.strength(corner) * np.hypot(1, lag * corner) / corner) ** 2
+    errors = np.diag(plant.controlled / plant.ranges**2)
+    return regulator(plant, errors, np.diag(effort / plant.spans**2), lag)
 
 
-def _infinite_horizon_gain(A: Array, B: Array, weight: Array) -> Array:
-    effort = _EFFORT * np.eye(B.shape[1])
-    with contextlib.suppress(np.linalg.LinAlgError, ValueError):
-        V = scipy.linalg.solve_discrete_are(A, B, weight, effort)
-        gain = np.linalg.solve(effort + B.T @ V @ B, B.T @ V @ A)
+def regulator(plant: Plant, errors: Array, moves: Array, lag: float) -> Regulator:
+    n, p, l = len(plant.A), plant.p, len(plant.commanded)
+    # The state is [s with loads; reference; last actions], and the input is the move, in spans.
+    move = np.eye(l)[:, plant.commanded] * plant.spans
+    A = scipy.linalg.block_diag(plant.A, np.eye(p + l))
+    A[:n, n + p :] = plant.B
+    B = np.vstack([plant.B @ move, np.zeros((p, plant.c)), move])
+    now = np.hstack([plant.H, -np.eye(p), plant.D])
+    # The error at this tick and the next, if the new action holds, as a map of [state; move].
+    first, second = np.hstack([now, plant.D @ move]), now @ np.hstack([A, B])
+    led = second + lag * (second - first)
+    cost, size = led.T @ errors @ led, len(A)
+    cost[size:, size:] += plant.spans[:, None] * moves * plant.spans
+    cross, effort, root = cost[size:, :size], cost[size:, size:], np.sqrt(DISCOUNT)
+    V = riccati(root * A, root * B, cost[:size, :size], cross, effort)
+    if np.isfinite(V).all():
+        gain, coupling = best_action(root * A, root * B, cross, effort, V)
+        moving = np.r_[np.arange(plant.n), n + p + np.flatnonzero(plant.commanded)]
+        poles = np.linalg.eigvals((A + B @ gain)[np.ix_(moving, moving)])
         # A mode that the actions reach only through rounding needs a gain beyond all reason.
-        if np.abs(np.linalg.eigvals(A - B @ gain)).max() < 1 and np.abs(B @ gain).max() < 1e8:
-            return np.asarray(gain)
+        if np.abs(poles).max() < 1 + 1e-6 and np.abs(gain[:, -l:] * move.max()).max() < 1e6:
+            spans = plant.spans
+            return Regulator(spans[:, None] * gain, coupling / np.outer(spans, spans))
+    worst = plant.poles[np.argmax(np.abs(plant.poles))]
     raise ControlError(
-        "no control can stabilise this model: it has a mode that does not decay, "
-        "which the actions do not reach or the controlled observations do not show"
+        f"no control can stabilise this model: it has a pole of size {abs(worst):.4g}, and its "
+        "actions do not reach every unstable mode, or its controlled observations do not show them"
     )
+
+
+def observer_at(plant: Plant, frequency: float) -> Observer:
+    """Return the observer that follows loads up to about this many radians a tick."""
+    p, at = plant.p, np.searchsorted(plant.frequencies, frequency).clip(max=len(plant.z) - 1)
+    noise = np.sqrt(np.mean((plant.error_std / plant.ranges) ** 2))
+    through = np.where(np.arange(p) < plant.rank, plant.strength(plant.frequencies[at]), 1.0)
+    wander = noise * frequency / through
+    Q = scipy.linalg.block_diag(plant.noise[p:, p:], np.diag(wander**2))
+    gain, _ = plant.settled_filter(plant.A, plant.H, Q)
+    corrected = plant.resolve(gain)
+    to_observations = corrected @ np.linalg.inv(np.eye(p) + plant.H @ corrected)
+    to_actions = plant.driven - to_observations @ (plant.ranges[:, None] * plant.response)
+    return Observer(wander, to_actions, to_observations * plant.ranges)

@@ -1,109 +1,149 @@
 """The controller that users hold."""
 
-from dataclasses import replace
+import warnings
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamplg.control.design import design
-from streamplg.cplg import CPLG
+from streamplg.control.design import Weights
+from streamplg.control.helm import Helm
+from streamplg.control.linear import linear
+from streamplg.control.margins import Margins
+from streamplg.control.settings import Pair, checked_settings
+from streamplg.control.synthesis import synthesise
 from streamplg.errors import ControlError
 from streamplg.filtering import Engine, Filter, Forecast, Model
-from streamplg.kernels import control
-from streamplg.kernels.drivers import HELD
-from streamplg.records import LARGEST, Array, as_floats
+from streamplg.records import Array
+
+
+class UnreachableWarning(UserWarning):
+    """By the model, the limits keep the plant from its setpoint. A real load may change that."""
 
 
 class _Loop(Filter):
-    """A filter whose state holds a command and a setpoint."""
-
     @property
-    def command(self) -> Array:
-        return self._state[HELD : HELD + self._engine.l]
-
-    @property
-    def setpoint(self) -> Array:
-        return self._state[-self._engine.p :]
+    def state(self) -> Array:
+        return self._state
 
 
 class PLQG:
-    """Brings a plant's observations to a setpoint, within limits on the actions.
+    """Brings a plant's observations to a setpoint, and holds them there.
 
-    `setpoint` is a number or one for each observation, with None for one that is left free.
-    `limits` is (lower, upper), each a number or one for each action.
+    Each setting of the actions is a number or one for each, and likewise for the observations.
+
+    Args:
+        model: a cPLG, or a trained PSIM, whose linear expert is taken as it stands now.
+        setpoint: None for an observation that is left free.
+        limits: (lower, upper) of the actions.
+        rate: the most that an action may change in one tick.
+        speed: above 1 is faster and less robust than the default tuning, and below 1 is calmer.
+        weights: an expert's cost, in place of the tuned one.
+        measured: actions, by name or index, that are only measured, such as the outside temperature.
+        safe: the action for the mode off, and for when observations fail.
+        valid: (lowest, highest) of the observations. One outside trips the watchdog.
+        patience: ticks without a controlled observation, after which the watchdog trips.
+        mode: "automatic", "shadow", "manual" or "off".
     """
 
     def __init__(
-        self, model: Model, setpoint: ArrayLike, limits: tuple[ArrayLike, ArrayLike] | None = None
+        self,
+        model: Model,
+        setpoint: ArrayLike,
+        limits: Pair | None = None,
+        *,
+        rate: ArrayLike | None = None,
+        speed: float = 1.0,
+        weights: Weights | None = None,
+        measured: Sequence[str | int] = (),
+        safe: ArrayLike | None = None,
+        valid: Pair | None = None,
+        patience: int = 10,
+        mode: str = "automatic",
     ) -> None:
-        if not isinstance(model, CPLG):
-            raise ControlError("a controller needs a cPLG, such as `fit` returns")
-        p, l = len(model.signals.observations), len(model.signals.actions)
-        if l == 0:
-            raise ControlError("the model has no actions to command")
-        self._controlled = ~np.isnan(_each(setpoint, p, "setpoint"))
-        if not self._controlled.any():
-            raise ControlError("at least one observation needs a setpoint")
-        observer, law = design(model, self._controlled)
-        plant = observer.engine(robust=True)
-        self._engine = replace(
-            plant,
-            arithmetic=control.ARITHMETIC,
-            params=control.pack(
-                np.column_stack([law, *_limits(limits, l)]), plant.params, plant.start
-            ),
-            start=np.concatenate([plant.start, np.zeros(p)]),
-            commands=True,
+        self.settings = settings = checked_settings(
+            model.signals, setpoint, limits, rate, safe, valid, measured, patience
         )
-        self._loop = _Loop(self._engine)
+        if not (isinstance(speed, Real) and 0.01 <= speed <= 100):
+            raise ControlError(f"speed must be from 0.01 to 100, not {speed!r}")
+        for name, commanded in zip(model.signals.actions, settings.commanded, strict=True):
+            if commanded and name in model.unknown_effects:
+                raise ControlError(
+                    f"the model's log could not show {name}'s effect: {model.unknown_effects[name]}"
+                )
+        self.design = synthesise(linear(model), settings, speed, weights)
+        self._attach(self.design.engine(delivers=True))
+        self._helm.steer(mode=mode)
         self.setpoint = setpoint
 
-    @property
-    def setpoint(self) -> Array:
-        """The observations to hold, NaN for those left free. Assign to change it."""
-        return np.where(self._controlled, self._loop.setpoint, np.nan)
-
-    @setpoint.setter
-    def setpoint(self, values: ArrayLike) -> None:
-        wanted = _each(values, len(self._controlled), "setpoint")
-        if not np.array_equal(np.abs(wanted) <= LARGEST, self._controlled):
-            raise ControlError("the setpoint must be finite for each controlled observation alone")
-        self._loop.setpoint[:] = self._engine.start[-len(wanted) :] = np.nan_to_num(wanted)
+    def _attach(self, engine: Engine) -> None:
+        self._filter = _Loop(engine)
+        self._helm = Helm(self.design, self.settings, self._filter.state)
+        self._step, self._command = self._filter.step, self._helm.command
 
     def step(self, y: ArrayLike | None, u: ArrayLike | None = None) -> Array:
         """Take a sample, and return the action for the next tick.
 
-        `u` is the action that was really applied. Without it, the last command is taken to be.
+        `u` is the action that was really applied. Without it, the last command is taken to be. In
+        shadow mode the result is only what the controller would do.
         """
-        self._loop.step(y, u)
-        return self._loop.command.copy()
+        self._step(y, u)
+        return self._command.copy()
 
     def forecast(self, horizon: int) -> Forecast:
         """Forecast the observations under the actions that the controller plans."""
-        return self._loop.forecast(horizon)
+        return self._filter.forecast(horizon)
 
     def reset(self) -> None:
-        """Begin a new trajectory."""
-        self._loop.reset()
+        """Begin a new trajectory, with the same setpoint and mode."""
+        self._filter.reset()
+        self._helm.forget_commands()
 
-    def engine(self) -> Engine:
-        """Return the loop ready for a node to run, with the present setpoint."""
-        return replace(self._engine, start=self._engine.start.copy())
+    @property
+    def setpoint(self) -> Array:
+        """The observations to hold, NaN for those left free. Assign to change it."""
+        return self._helm.setpoint
 
+    @setpoint.setter
+    def setpoint(self, values: ArrayLike) -> None:
+        self._helm.steer(setpoint=np.nan if values is None else values)
+        if cause := self._helm.unreachable():
+            warnings.warn(cause, UnreachableWarning, stacklevel=2)
 
-def _each(values: ArrayLike, count: int, name: str) -> Array:
-    array = as_floats(values, name)
-    if array.ndim > 1 or array.size not in (1, count):
-        raise ControlError(f"{name} must be one number or {count}, not of shape {array.shape}")
-    return np.broadcast_to(array, count)
+    @property
+    def mode(self) -> str:
+        """Assign to change it. Manual mode holds the last action, or the one given to `hold`."""
+        return self._helm.mode
 
+    @mode.setter
+    def mode(self, mode: str) -> None:
+        self._helm.steer(mode=mode)
 
-def _limits(limits: tuple[ArrayLike, ArrayLike] | None, l: int) -> tuple[Array, Array]:
-    try:
-        lower, upper = (-np.inf, np.inf) if limits is None else limits
-    except (TypeError, ValueError):
-        raise ControlError(f"limits must be a pair (lower, upper), not {limits!r}") from None
-    lower, upper = _each(lower, l, "the lower limit"), _each(upper, l, "the upper limit")
-    if not np.all(lower < upper):
-        raise ControlError("each lower limit must be a number below its upper limit")
-    return lower, upper
+    def hold(self, action: ArrayLike) -> None:
+        """Go to manual mode, and move to this action at the allowed rate."""
+        self._helm.steer(action=action)
+
+    @property
+    def fault(self) -> str | None:
+        """Why the watchdog has put the safe action in place of the command, if it has."""
+        return self._helm.fault
+
+    @property
+    def margins(self) -> Margins:
+        return self.design.margins
+
+    def engine(self, *, delivers: bool = False) -> Engine:
+        """Return a new loop with this setpoint and mode, by default as a node runs it."""
+        engine = self.design.engine(delivers=delivers)
+        Helm(self.design, self.settings, engine.start).steer(self.setpoint, self.mode)
+        return engine
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self.design, self.settings, self._filter.snapshot()
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self.design, self.settings, snapshot = state
+        self._attach(self.design.engine(delivers=True))
+        self._filter.restore(snapshot)

@@ -12,6 +12,7 @@ import msgspec
 import numpy as np
 
 import streamplg as sp
+from streamplg.service.client import TIMEOUT
 
 HEATER_SETPOINT = 50.0
 HEATER_TICKS = 1200
@@ -46,8 +47,8 @@ def node() -> None:
         readings.append(plant.measure())
         plant.apply(power)
     model = sp.fit(sp.Record(readings, powers))
-    controller = sp.PLQG(model, HEATER_SETPOINT, limits=(0.0, 100.0))
-    rules = [Rule("heater", model, controller=controller, ttl=1.0), Rule("flow")]
+    controller = sp.PLQG(model, HEATER_SETPOINT, limits=(0.0, 100.0), safe=0.0)
+    rules = [Rule("heater", model, controller=controller, ttl=TIMEOUT), Rule("flow")]
     anywhere = "tcp://127.0.0.1:*"
     with Server(rules, Limits(), Endpoints(anywhere, anywhere, anywhere, "127.0.0.1:0")) as server:
         server.run(lambda: _report(server.endpoints))

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from streamplg import wire
+from streamplg.control.helm import Helm
 from streamplg.kernels.streams import LAST_SEQ, SAMPLES
 from streamplg.node.rules import Limits, Reason, Refusal, Rule
 from streamplg.node.table import Table
@@ -32,6 +33,10 @@ class Stream:
         return 0 if math.isnan(last) else int(last) + 1
 
     @property
+    def helm(self) -> Helm:
+        return self.table.helm(self.row)
+
+    @property
     def samples(self) -> int:
         return self.table.samples_of(self.row)
 
@@ -41,11 +46,15 @@ class Directory:
         self.rules, self._limits = rules, limits
         self.streams: dict[str, Stream] = {}
         self.tables: dict[tuple[Rule, int, int], Table] = {}
+        self.controlled: list[Stream] = []
         self.moves = 0  # how often a stream has changed tables
         self.pending_actions = 0
         self._bytes = 0
         for rule in rules:  # so that no sample waits for the compiler
             self._table(rule, *rule.shape(1, 0))
+            # A loop that is named in full is watched from now, in case its sensor never starts.
+            if rule.controller and not set(rule.pattern) & set("*?["):
+                self.stream(rule.pattern, None, 0)
 
     def stream(self, name: str, p: int | None, l: int) -> Stream:
         """Find or make the stream for a message with p observations and l actions, or l = 0.
@@ -74,13 +83,17 @@ class Directory:
                 Reason.OVER_LIMIT, f"limits.memory_mb = {self._limits.memory_mb} is used up"
             )
 
-    def _add(self, name: str, p: int | None, l: int) -> Stream:
+    def rule(self, name: str) -> Rule:
         if not wire.is_name(name):
             cause = f"{name[:60]!r} is not 1 to {wire.MAX_NAME} bytes of printable text"
             raise Refusal(Reason.BAD_NAME, cause)
         rule = next((rule for rule in self.rules if rule.matches(name)), None)
         if rule is None:
             raise Refusal(Reason.UNMATCHED, f"no pattern in the config matches {name!r}")
+        return rule
+
+    def _add(self, name: str, p: int | None, l: int) -> Stream:
+        rule = self.rule(name)
         if len(self.streams) >= self._limits.streams:
             raise Refusal(Reason.OVER_LIMIT, f"limits.streams = {self._limits.streams} is reached")
         shape = rule.shape(1 if p is None else p, l)
@@ -88,6 +101,8 @@ class Directory:
         table = self._table(rule, *shape)
         self._reserve(table.row_bytes + _STREAM_BYTES)
         stream = self.streams[name] = Stream(name, table)
+        if rule.controller:
+            self.controlled.append(stream)
         return stream
 
     def _move(self, stream: Stream, table: Table) -> None:

@@ -22,6 +22,7 @@ from streamplg.kernels.streams import (
     TIME,
 )
 from streamplg.node.directory import Directory, Stream
+from streamplg.node.loops import Loops
 from streamplg.node.rules import MAX_PENDING_ACTIONS, Reason, Refusal
 from streamplg.records import LARGEST, Array
 
@@ -31,11 +32,11 @@ _NOT_FINITE = f"sent a value that is infinite or beyond ±{LARGEST:g}"
 class Intake:
     """Feeds the streams of a directory. `emit` gets each frame that results."""
 
-    def __init__(self, directory: Directory, emit: Callable[[bytes], object]) -> None:
-        self._directory, self._emit = directory, emit
+    def __init__(self, directory: Directory, loops: Loops, emit: Callable[[bytes], object]) -> None:
+        self._directory, self._due, self._emit = directory, loops.due, emit
         self.refusals: Counter[Reason] = Counter()
         self.causes: dict[Reason, str] = {}  # of the latest refusal for each reason
-        self.commands = self.restarts = 0
+        self.restarts = 0
 
     def refuse(self, refusal: Refusal) -> None:
         self.refusals[refusal.reason] += 1
@@ -58,8 +59,8 @@ class Intake:
         if table.take(1, boot) and not self._note_outcome(stream, table.slots[0]):
             return
         seq = int(slot[SEQ])
-        if table.engine.commands:  # an actuator waits for this, so it goes first
-            self.command(stream)
+        if table.engine.commands:
+            self._due[stream] = None
         table.encoded[...] = table.forecast
         mean, std, status = table.encoded_mean, table.encoded_std, int(slot[STATUS])
         forecast = wire.Forecast(seq, t, boot, mean, std, slot[SCORE], wire.STATUSES[status])
@@ -117,11 +118,8 @@ class Intake:
         columns: tuple[Array | float, Array | float, Array | float, Array, Array | float],
         boot: int | None,
         named: bool,
-    ) -> Sequence[Stream]:
-        """Take samples that fit one table's slots, given as columns row, seq, t, y and u.
-
-        Return the streams that have a new command.
-        """
+    ) -> None:
+        """Take samples that fit one table's slots, given as columns row, seq, t, y and u."""
         table, count = streams[0].table, len(streams)
         slots, split = table.slots[:count], SLOT_HEAD + table.p
         slots[:, ROW], slots[:, SEQ], slots[:, TIME] = columns[:3]
@@ -141,13 +139,8 @@ class Intake:
             shape = (len(streams), table.rule.horizon, table.p)
             batch = wire.Batch(shape, seq, t, boot, mean, std, score, status, names)
             self._emit(topic + wire.encode(batch))
-        return streams if table.engine.commands else ()
-
-    def command(self, stream: Stream) -> None:
-        table = stream.table
-        command = wire.Command(table.command(stream.row), stream.next_seq, table.rule.ttl)
-        self._emit(wire.frame("command", stream.name, command))
-        self.commands += 1
+        if table.engine.commands:
+            self._due.update(dict.fromkeys(streams))
 
     def _note_outcome(self, stream: Stream, slot: Array) -> bool:
         """Count or announce what came of a sample. Return whether it was taken."""

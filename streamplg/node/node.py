@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from streamplg import wire
 from streamplg.node.directory import Directory, Stream
 from streamplg.node.intake import Intake
+from streamplg.node.loops import Loops
 from streamplg.node.rules import Limits, Reason, Refusal, Rule
 from streamplg.node.table import Table
 from streamplg.records import Array
@@ -28,13 +29,17 @@ class _Part(NamedTuple):
 
 
 class Node:
-    """Keeps each stream's state. `handle` takes a frame, and `emit` gets the frames that follow."""
+    """Keeps each stream's state. `handle` takes a frame, and `emit` gets the frames that follow.
+
+    Commands go out at `loops.flush(now)`: call it when no frame is waiting, and every `loops.period`.
+    """
 
     def __init__(
         self, rules: Sequence[Rule], emit: Callable[[bytes], object], limits: Limits | None = None
     ) -> None:
         self.directory = Directory(rules, limits or Limits())
-        self.intake = Intake(self.directory, emit)
+        self.loops = Loops(self.directory, emit)
+        self.intake = Intake(self.directory, self.loops, emit)
         self._by_topic: dict[bytes, Stream] = {}
         self._rosters: dict[str, tuple[object, list[_Part]]] = {}
         self._handlers = {
@@ -75,7 +80,7 @@ class Node:
         if t.shape[1] > 1:
             raise Refusal(Reason.MALFORMED, "t must hold one time for each tick")
         stream = self.intake.stream(name, y.shape[1], u.shape[1])
-        topic, start, commanded = wire.topic("forecasts", name), 0, False
+        topic, start = wire.topic("forecasts", name), 0
         while start < len(y):
             first = None if series.seq is None else series.seq + start
             count = min(len(stream.table.slots), len(y) - start)
@@ -92,11 +97,8 @@ class Node:
                 y[part],
                 u[part] if u.size else math.nan,
             )
-            if self.intake.batch(topic, [stream] * count, columns, series.boot, named=False):
-                commanded = True
+            self.intake.batch(topic, [stream] * count, columns, series.boot, named=False)
             start += count
-        if commanded:
-            self.intake.command(stream)  # the earlier ticks are over, and so are their commands
 
     def _on_tick(self, label: str, body: bytes) -> None:
         if not wire.is_name(label):
@@ -112,8 +114,7 @@ class Node:
                     if stream.pending:
                         self.intake.release_actions(stream, tick.seq, tick.boot)
             columns = rows, seq, t, y[places], u[places] if u.size else math.nan
-            for stream in self.intake.batch(topic, streams, columns, tick.boot, named=True):
-                self.intake.command(stream)
+            self.intake.batch(topic, streams, columns, tick.boot, named=True)
 
     def _roster(self, label: str, tick: wire.Tick) -> tuple[list[_Part], int]:
         """Look up a tick's streams, unless they are those of the label's last tick."""

@@ -1,6 +1,7 @@
 """Which model serves which stream, and what a node refuses."""
 
 import enum
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -8,11 +9,11 @@ from typing import Any
 
 import msgspec
 
+from streamplg import wire
 from streamplg.control import PLQG
 from streamplg.errors import ConfigError
 from streamplg.filtering import Engine, Model
 from streamplg.psim import PSIM
-from streamplg.wire import Count
 
 MAX_HORIZON = 1000
 MAX_ONLINE_CHANNELS = 64  # observations and actions of a stream that has no model
@@ -20,8 +21,8 @@ MAX_PENDING_ACTIONS = 10_000  # of one stream, that wait for their tick
 
 
 class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    streams: Count = 200_000
-    memory_mb: Count = 4096  # for the streams' states
+    streams: wire.Count = 200_000
+    memory_mb: wire.Count = 4096  # for the streams' states
 
 
 class Reason(enum.StrEnum):
@@ -58,8 +59,14 @@ class Rule:
     def __post_init__(self) -> None:
         if not 1 <= self.horizon <= MAX_HORIZON:
             raise ConfigError(f"horizon must be from 1 to {MAX_HORIZON}, not {self.horizon}")
-        if self.controller is not None and not self.ttl > 0:
+        if self.controller is not None and not 0 < self.ttl < math.inf:
             raise ConfigError("commands need a ttl, as the model has no sample time to give one")
+        if self.controller is not None:
+            settings = self.controller.settings
+            if any(map(math.isnan, settings.safe[settings.commanded])):
+                raise ConfigError("control needs safe: the action for when the sensor fails")
+            if not wire.is_name(self.pattern):
+                raise ConfigError(f"{self.pattern!r} cannot name a stream")
 
     def matches(self, name: str) -> bool:
         return fnmatchcase(name, self.pattern)

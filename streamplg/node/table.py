@@ -6,9 +6,10 @@ import msgspec
 import numpy as np
 
 from streamplg import wire
+from streamplg.control.helm import Helm
 from streamplg.filtering.samples import Inlet
 from streamplg.kernels import streams as layout
-from streamplg.kernels.drivers import HELD, WARMING
+from streamplg.kernels.drivers import WARMING
 from streamplg.node.rules import Rule
 from streamplg.records import Array
 
@@ -48,6 +49,7 @@ class Table:
         self._blank = np.concatenate([np.full(at.state, np.nan), self.engine.start])
         self._blank[layout.SAMPLES] = self._blank[at.scored : at.std] = 0.0
         self._rows = np.empty((1, len(self._blank)))
+        self._helms: dict[int, Helm] = {}
         self._free: list[int] = []
         self.names: list[str] = []  # of the rows in use or freed
 
@@ -121,6 +123,7 @@ class Table:
                 grown = np.empty((2 * row, self._rows.shape[1]))
                 grown[:row] = self._rows
                 self._rows = grown
+                self._helms.clear()  # they are views of the old rows
         self._rows[row] = self._blank
         self.names[row : row + 1] = [name]
         return row
@@ -139,6 +142,10 @@ class Table:
         reported = self._rows[row, self.at.reported : self.at.expected]
         np.copyto(reported, u, where=~np.isnan(u))
 
-    def command(self, row: int) -> list[float]:
-        start = self.at.state + HELD
-        return list(self._rows[row, start : start + self.l].tolist())
+    def helm(self, row: int) -> Helm:
+        """Return the controls of a controlled stream."""
+        if row not in self._helms:
+            assert self.rule.controller
+            design, settings = self.rule.controller.design, self.rule.controller.settings
+            self._helms[row] = Helm(design, settings, self._rows[row, self.at.state :])
+        return self._helms[row]

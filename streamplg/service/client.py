@@ -20,7 +20,7 @@ from streamplg.service.sockets import HELLO, Socket, open_socket
 TIMEOUT = 30.0  # seconds; a node's first start compiles its kernels
 _SERIES_BYTES = 2**18  # a long series goes in parts, so that other streams are served in between
 _INBOX = 2**18  # frames that wait for `receive`
-_OUTPUTS = ("forecast", "forecasts", "command", "event")
+_OUTPUTS = ("forecast", "forecasts", "command", "shadow", "event")
 
 Message = dict[str, Any]
 
@@ -34,13 +34,13 @@ def _plain(value: Any) -> Any:
 _encode = msgspec.msgpack.Encoder(enc_hook=_plain).encode
 
 
-def _checked(name: str) -> str:
+def checked_name(name: str) -> str:
     if not wire.is_name(name):
         raise DataError(f"a stream's name is 1 to {wire.MAX_NAME} printable bytes, not {name!r}")
     return name
 
 
-class _Link:
+class Link:
     """One socket to a node, with a context of its own so that closing can wait for it alone."""
 
     def __init__(self, kind: int, endpoint: str, timeout: float, **options: int) -> None:
@@ -64,7 +64,7 @@ class _Link:
         self.close()
 
 
-class Publisher(_Link):
+class Publisher(Link):
     """Sends samples to a node. It waits for the node rather than drop one, up to `timeout`.
 
     Samples without a `seq` or a `t` are numbered here, so that the node can count lost ones.
@@ -80,12 +80,12 @@ class Publisher(_Link):
         self, stream: str, y: Any, u: Any = None, *, seq: int | None = None, t: float | None = None
     ) -> None:
         """Send one tick of one stream. None or NaN in `y` is a missing channel."""
-        topic = wire.topic("sample", _checked(stream))
+        topic = wire.topic("sample", checked_name(stream))
         self._send(topic, wire.Sample(y, u, self._number(stream, seq, t, 1), t, self.boot))
 
     def action(self, stream: str, u: Any, *, seq: int | None = None) -> None:
         """Send the action that holds from tick `seq`, or from the stream's next sample."""
-        self._send(wire.topic("action", _checked(stream)), wire.Action(u, seq))
+        self._send(wire.topic("action", checked_name(stream)), wire.Action(u, seq))
 
     def series(
         self,
@@ -99,7 +99,10 @@ class Publisher(_Link):
         """Send consecutive ticks of one stream: y (T, p), u (T, l) and t (T,)."""
         y = as_series(y, "y")
         columns = [y, _columns(u, "u", len(y)), _columns(t, "t", len(y))]
-        topic, first = wire.topic("series", _checked(stream)), self._number(stream, seq, t, len(y))
+        topic, first = (
+            wire.topic("series", checked_name(stream)),
+            self._number(stream, seq, t, len(y)),
+        )
         size = max(1, _SERIES_BYTES // (8 * sum(array.shape[1] for array in columns) or 1))
         for start in range(0, len(y), size):
             ys, us, ts = (_packed(array[start : start + size]) for array in columns)
@@ -117,7 +120,7 @@ class Publisher(_Link):
         t: float | None = None,
     ) -> None:
         """Send one tick of many streams: y (streams, p) and u (streams, l), as the set `label`."""
-        topic, names = wire.topic("tick", _checked(label)), msgspec.Raw(_encode(streams))
+        topic, names = wire.topic("tick", checked_name(label)), msgspec.Raw(_encode(streams))
         ys, us = _packed(_columns(y, "y", len(streams))), _packed(_columns(u, "u", len(streams)))
         self._send(topic, wire.Tick(names, ys, us, self._number(topic, seq, t, 1), t, self.boot))
 
@@ -158,7 +161,7 @@ def _packed(array: Array) -> bytes:
     return array.astype(wire.PACKED, copy=False).tobytes()
 
 
-class Subscriber(_Link):
+class Subscriber(Link):
     """Receives a node's outputs for one stream, or for all. None is missed from now on.
 
     A message is the wire's map, with its `type` and `stream` added. Answers to bulk messages
@@ -175,7 +178,7 @@ class Subscriber(_Link):
     ) -> None:
         topics = [f"{kind}/".encode() for kind in _OUTPUTS]
         if stream is not None:
-            topics = [wire.topic(kind, _checked(stream)) for kind in _OUTPUTS]
+            topics = [wire.topic(kind, checked_name(stream)) for kind in _OUTPUTS]
         super().__init__(zmq.SUB, endpoint, timeout, rcvhwm=_INBOX)
         self._stream, self._batches = stream, batches
         self._inbox: deque[Message] = deque()
@@ -246,7 +249,7 @@ def request(
     timeout: float = TIMEOUT,
 ) -> Message:
     """Ask a node for something, and return its answer."""
-    with _Link(zmq.DEALER, endpoint, timeout) as link:
+    with Link(zmq.DEALER, endpoint, timeout) as link:
         link._socket.send(wire.topic(kind, stream) + _encode(fields or {}))
         answer: Message = msgspec.msgpack.decode(link._reply().partition(b"\0")[2])
     if "error" in answer:

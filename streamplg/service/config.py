@@ -1,7 +1,7 @@
 """A node's TOML configuration."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeAlias
 
 import msgspec
 
@@ -13,11 +13,21 @@ from streamplg.node import Limits, Rule
 from streamplg.psim.designs import Features
 
 _TTL_TICKS, _SHORTEST_TTL = 3, 0.1
+_Numbers: TypeAlias = float | list[float]
 
 
 class _Control(msgspec.Struct, forbid_unknown_fields=True):
-    setpoint: float | list[float]
-    limits: tuple[float | list[float], float | list[float]] | None = None
+    """The arguments of `PLQG`, and a command's seconds of validity."""
+
+    setpoint: _Numbers
+    limits: tuple[_Numbers, _Numbers] | None = None
+    rate: _Numbers | None = None
+    speed: float = 1.0
+    measured: list[str] = []
+    safe: _Numbers | None = None
+    valid: tuple[_Numbers, _Numbers] | None = None
+    patience: int = 10
+    mode: str = "automatic"
     ttl: float | None = None
 
 
@@ -72,8 +82,9 @@ def _rule(entry: _Streams, folder: Path, horizon: int) -> Rule:
         return Rule(entry.match, model, horizon, online=online)
     if model is None:
         raise ConfigError("control needs a model")
-    ttl = entry.control.ttl
+    options = msgspec.structs.asdict(entry.control)
+    ttl = options.pop("ttl")
     if ttl is None:
         ttl = max(_TTL_TICKS * model.dt, _SHORTEST_TTL) if model.dt else 0.0
-    controller = PLQG(model, entry.control.setpoint, entry.control.limits)
+    controller = PLQG(model, **options)
     return Rule(entry.match, model, horizon, controller, ttl)

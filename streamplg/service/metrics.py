@@ -54,9 +54,14 @@ class NodeCollector(Collector):
         yield from _learning_metrics(tables)
 
     def _totals(self) -> Iterator[Metric]:
-        traffic, intake = self._traffic, self._node.intake
+        traffic, intake, loops = self._traffic, self._node.intake, self._node.loops
         yield CounterMetricFamily("streamplg_messages", "Messages received.", traffic.messages)
-        yield CounterMetricFamily("streamplg_commands", "Commands sent.", intake.commands)
+        yield CounterMetricFamily("streamplg_commands", "Commands sent.", loops.commands)
+        yield GaugeMetricFamily(
+            "streamplg_tripped_loops",
+            "Loops that the watchdog holds at the safe action.",
+            len(loops.faults),
+        )
         yield CounterMetricFamily(
             "streamplg_restarts", "Times that a stream's filter started anew.", intake.restarts
         )

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import time
 from collections.abc import Callable, Sequence
 from typing import Self
@@ -42,7 +43,7 @@ class Server:
     """Binds its sockets and compiles its kernels at once; `run` then serves until `stop`."""
 
     def __init__(self, rules: Sequence[Rule], limits: Limits, endpoints: Endpoints) -> None:
-        self._ready = self._stopping = False
+        self._ready = self._stopping = self._behind = False
         with contextlib.ExitStack() as stack:
             context: zmq.Context[Socket] = zmq.Context()
             stack.callback(context.destroy)
@@ -82,11 +83,22 @@ class Server:
         for socket in handlers:
             poller.register(socket, zmq.POLLIN)
         poller.poll(0)  # a bound SUB tells waiting publishers of its subscription only when polled
+        loops, behind_since = self._node.loops, 0.0
+        wake_ms = math.ceil(min(_WAKE_MS, 1000 * loops.period))
         self._ready = True
         on_ready()
         while not self._stopping:
-            for socket, _ in poller.poll(_WAKE_MS):
+            ready = poller.poll(wake_ms)
+            if not behind_since:
+                behind_since = time.monotonic()
+            for socket, _ in ready:
                 handlers[socket]()
+            # Commands wait for a backlog to clear, but not so long that the last ones expire.
+            now = time.monotonic()
+            if not self._behind or now - behind_since > loops.period:
+                loops.flush(now)
+                behind_since = 0.0
+            self._behind = False
             if self._node.intake.causes:
                 self._log_refusals()
         self._ready = False
@@ -106,6 +118,7 @@ class Server:
                     traffic.observe(time.perf_counter() - start)
                 count += 1
                 size += len(frame)
+            self._behind = bool(self._samples.poll(0))
         except zmq.Again:
             pass
         traffic.messages += count

@@ -4,6 +4,7 @@ import msgpack
 import numpy as np
 
 from streamplg.node import Node, Rule
+from streamplg.node.requests import answer
 
 
 def packed(values):
@@ -12,7 +13,7 @@ def packed(values):
 
 class Harness:
     def __init__(self, *rules, limits=None):
-        self._frames = []
+        self._frames, self._now = [], 0.0
         self.node = Node(rules or [Rule()], self._frames.append, limits)
 
     @property
@@ -21,9 +22,19 @@ class Harness:
 
     def handle(self, frame):
         """Return the (topic, map) pairs that a frame gives."""
-        self._frames.clear()
         self.node.handle(frame)
-        parts = (frame.split(b"\0", 1) for frame in self._frames)
+        return self.wait(0.0)
+
+    def ask(self, topic, **fields):
+        reply = answer(self.node, topic.encode() + b"\0" + msgpack.packb(fields))
+        return msgpack.unpackb(reply.split(b"\0", 1)[1])
+
+    def wait(self, seconds):
+        """Let time pass, and return the (topic, map) pairs that have come out."""
+        self._now += seconds
+        self.node.loops.flush(self._now)
+        frames, self._frames[:] = list(self._frames), []
+        parts = (frame.split(b"\0", 1) for frame in frames)
         return [(topic.decode(), msgpack.unpackb(body)) for topic, body in parts]
 
     def send(self, topic, **fields):

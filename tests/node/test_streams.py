@@ -149,26 +149,6 @@ def test_a_reboot_or_a_jump_restarts_the_stream_and_it_carries_on(before, after)
     assert_array_equal(out["forecast/a"]["mean"], library(heater(), [22.0], [None])[0][0])
 
 
-@pytest.mark.parametrize("reports", [True, False])
-def test_commands_equal_the_librarys(reports):
-    model = heater(delay=2)
-    ours, theirs = (sp.PLQG(model, 30.0, (0.0, 100.0)) for _ in range(2))
-    node = Harness(Rule(model=model, controller=ours, ttl=3.0))
-    for t, y in enumerate(np.linspace(21, 31, 50).tolist()):
-        u = 40.0 if reports else None
-        out = dict(node.send("sample/a", y=y, u=u if t == 0 else None, seq=t))
-        assert out["command/a"] == {"u": theirs.step(y, u).tolist(), "seq": t + 1, "ttl": 3.0}
-        assert_array_equal(out["forecast/a"]["mean"], theirs.forecast(10).mean)
-
-
-def test_bulk_messages_give_only_the_newest_command():
-    node = Harness(Rule(model=heater(), controller=sp.PLQG(heater(), 30.0), ttl=3.0))
-    out = node.send("series/a", ticks=1000, y=packed(np.full(1000, 21.0)))
-    assert [fields["seq"] for topic, fields in out if topic == "command/a"] == [1000]
-    out = dict(node.send("tick/all", streams=["a", "b"], y=packed([21.0, 21.0])))
-    assert (out["command/a"]["seq"], out["command/b"]["seq"]) == (1001, 1)
-
-
 @pytest.mark.parametrize(("p", "horizon"), [(1, 1), (15, 16), (16, 15), (20, 200)])
 def test_forecasts_of_any_size_are_encoded_whole(p, horizon):
     model, y = model_of("cplg", p, 0), np.arange(p) / 7

@@ -39,6 +39,7 @@ def test_a_model_option_serves_what_the_patterns_leave(config):
         ("control = {setpoint = 1}", "control needs a model"),
         ("model = 'timeless.json'\ncontrol = {setpoint = 1}", "ttl"),
         ("model = 'heater.json'\ncontrol = {setpoint = 1, limits = [9, 0]}", "limit"),
+        ("model = 'heater.json'\ncontrol = {setpoint = 21}", "needs safe"),
         ("model = 'node.toml'", "not a usable model file"),
     ],
 )

@@ -24,7 +24,7 @@ CONFIG = """
 [[streams]]
 match = "oven*"
 model = "heater.json"
-control = {setpoint = 50, limits = [0, 100]}
+control = {setpoint = 50, limits = [0, 100], safe = 0, ttl = 600}
 
 [[streams]]
 match = "*"
@@ -57,9 +57,9 @@ def test_a_sensor_needs_only_pyzmq_and_msgpack(node):
         sensor.send(b"sample/oven1\0nonsense")
         sensor.send(b"sample/oven10\0" + msgpack.packb({"y": 21}))
         sensor.send(b"sample/oven1\0" + msgpack.packb({"y": 21, "seq": 7}))
-        command, forecast = results.receive(PATIENCE), results.receive(PATIENCE)
+        forecast, command = results.receive(PATIENCE), results.receive(PATIENCE)
     u = sp.PLQG(heater(), 50, (0, 100)).step(21).tolist()
-    assert command == {"type": "command", "stream": "oven1", "u": u, "seq": 8, "ttl": 3.0}
+    assert command == {"type": "command", "stream": "oven1", "u": u, "seq": 8, "ttl": 600}
     assert (forecast["stream"], forecast["seq"], len(forecast["mean"])) == ("oven1", 7, 10)
     assert metrics(node)["streamplg_refusals_total", "malformed"] >= 1
 
