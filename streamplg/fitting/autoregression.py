@@ -53,15 +53,15 @@ def akaike_window(moments: Moments, p: int) -> int:
     return int(np.argmin(errors)) + 1
 
 
-def feedback(moments: Moments, p: int) -> Array:
+def feedback(moments: Moments, p: int, first_lag: int = 0) -> Array:
     """Return, for each action, the share of its surprise that the observations account for.
 
     The surprise is what the actions' own past does not predict. The share is near 0 in open loop,
-    and 1 under a controller with no excitation.
+    and 1 under a controller with no excitation. Observations count from `first_lag` ticks back.
     """
     covariance, m = floored_covariance(moments), moments.sums.shape[1]
     index = np.arange(len(covariance)).reshape(-1, m)
-    now, own_past, observed = index[0, p:], index[1:, p:].ravel(), index[:, :p].ravel()
+    now, own_past, observed = index[0, p:], index[1:, p:].ravel(), index[first_lag:, :p].ravel()
     order = np.concatenate([own_past, observed, now])
     squares = np.linalg.cholesky(covariance[np.ix_(order, order)])[-len(now) :] ** 2
     surprise, rest = (
@@ -69,6 +69,19 @@ def feedback(moments: Moments, p: int) -> Array:
         for known in (len(own_past), len(order) - len(now))
     )
     return np.asarray(1 - rest / surprise)
+
+
+def opposition(moments: Moments, p: int) -> Array:
+    """Return, for each action, whether it moves against the observations within the tick.
+
+    A controller does. An action that only shows a little early moves with its own later effect.
+    """
+    covariance, m = floored_covariance(moments), moments.sums.shape[1]
+    past, explained = _project(covariance, m)
+    surprises = covariance[:m, :m] - explained.T @ explained
+    effects = solve_triangular(past.T, explained[:, :p]).reshape(-1, m, p).sum(axis=0)[p:]
+    reactions = np.linalg.solve(surprises[:p, :p], surprises[:p, p:]).T
+    return np.asarray(np.sum(effects * reactions, axis=1) < 0)
 
 
 def _project(covariance: Array, m: int) -> tuple[Array, Array]:

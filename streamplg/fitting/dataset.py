@@ -1,7 +1,9 @@
 """Records, checked and joined into one standardised series."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,18 +19,56 @@ _LONG_GAP = 20  # ticks with no observation, beyond which the data are cut inste
 
 @dataclass(frozen=True)
 class Dataset:
-    """z = ([moving channels of y; u] - mean) / scale, for all records end to end."""
+    """z = (the moving channels of [y; u] - mean) / scale, for all records end to end."""
 
     z: Array  # NaN where y is missing
     age: NDArray[np.intp]  # ticks since the start of this unbroken stretch
-    moving: NDArray[np.bool_]  # which channels of y are in z
+    moving: NDArray[np.bool_]  # which channels of [y; u] are in z
     mean: Array  # of every channel of [y; u]
     scale: Array
     signals: Signals
+    direct: bool = False  # whether an action may show in its own tick's observation
 
     @property
     def p(self) -> int:
-        return int(self.moving.sum())
+        return int(self.moving[: len(self.signals.observations)].sum())
+
+    @property
+    def names(self) -> list[str]:
+        """Of the columns of z."""
+        return list(compress(self.signals.observations + self.signals.actions, self.moving))
+
+    def without(self, columns: list[int]) -> "Dataset":
+        moving = self.moving.copy()
+        moving[np.flatnonzero(moving)[columns]] = False
+        return replace(self, z=np.delete(self.z, columns, axis=1), moving=moving)
+
+    def part(self, kept: NDArray[np.bool_]) -> "Dataset":
+        """Return some of the ticks. Each run of them is a stretch."""
+        ticks = np.arange(len(kept))
+        begins = np.diff(kept, prepend=False) | (self.age == 0)
+        age = ticks - np.maximum.accumulate(np.where(begins, ticks, 0))
+        return replace(self, z=self.z[kept], age=age[kept])
+
+    def delayed(self, delays: Sequence[int]) -> "Dataset":
+        """Return the data with each action later by its delay.
+
+        The ticks that would need actions from before the log are left out. But a step test whose
+        step comes early would lose its point, so there the first action is taken to have held.
+        """
+        if not any(delays):
+            return self
+        z, ticks = self.z.copy(), np.arange(len(self.z))
+        for column, delay in enumerate(delays, self.p):
+            z[:, column] = self.z[ticks - np.minimum(self.age, delay), column]
+        data = replace(self, z=z)
+        return data if self._steps_early else data.part(self.age >= max(delays))
+
+    @cached_property
+    def _steps_early(self) -> bool:
+        changes, age = np.diff(self.z[:, self.p :], axis=0) ** 2, self.age[1:]
+        late = age > self.age.max() // 3
+        return bool(np.any(late @ changes <= 0.2 * ((age > 0) @ changes)))
 
     def moments(self, z: Array, lags: int, ticks: slice = slice(0, None)) -> Moments:
         """Return the moments of z, with its gaps filled, for the windows that end in `ticks`."""
@@ -54,7 +94,7 @@ def carried_forward(values: Array, before: Array) -> Array:
     return np.take_along_axis(np.vstack([before, values]), np.maximum.accumulate(source), axis=0)
 
 
-def dataset(records: list[Record]) -> Dataset:
+def dataset(records: list[Record], direct: bool = False) -> Dataset:
     signals = common_signals(records)
     p, names = len(signals.observations), signals.observations + signals.actions
     unknown = np.full(len(signals.actions), np.nan)
@@ -74,12 +114,6 @@ def dataset(records: list[Record]) -> Dataset:
         raise FitError("too few ticks have an observation and a known action")
     low, high = np.nanmin(columns, axis=1), np.nanmax(columns, axis=1)
     moving = high - low > _ROUNDING * np.maximum(-low, high)
-    for name, moves, value in zip(signals.actions, moving[p:], low[p:], strict=True):
-        if not moves:
-            raise FitError(
-                f"the action {name} is {value:g} throughout, so its effect cannot be known; "
-                "leave it out, or use a log in which it changes"
-            )
     if not moving[:p].any():
         raise FitError(f"{', '.join(signals.observations)} never changes: there is nothing to fit")
 
@@ -88,7 +122,7 @@ def dataset(records: list[Record]) -> Dataset:
     spread = np.sqrt(np.nanmean(z**2, axis=1, keepdims=True))
     scale = np.where(mean == 0, 1.0, np.abs(mean))
     scale[moving] = (span * spread).ravel()
-    return Dataset(np.ascontiguousarray((z / spread).T), age, moving[:p], mean, scale, signals)
+    return Dataset(np.ascontiguousarray((z / spread).T), age, moving, mean, scale, signals, direct)
 
 
 def common_signals(records: list[Record]) -> Signals:

@@ -9,11 +9,13 @@ import numpy as np
 
 from streamplg.fitting.dataset import Dataset
 from streamplg.fitting.moments import Moments
-from streamplg.fitting.subspace import Innovations, Subspace
+from streamplg.fitting.preparation import Log
+from streamplg.fitting.subspace import SLOWEST, Innovations, Subspace
 from streamplg.fitting.trial import Trial
 from streamplg.fitting.wander import high_pass, with_wander
 from streamplg.records import Array
 
+_AMPLE = 1.15  # a one-step variance this close to the ARX model's shows that the order suffices
 _FOLDS = 4
 _ORDERS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 20, 24, 32, 48, 64, 96, 128)
 _PATIENCE, _ALWAYS = 3, 12  # beyond order _ALWAYS, this many failures to improve end the search
@@ -29,12 +31,41 @@ class _Candidate(NamedTuple):
     moments: Moments
 
 
-def select(
+def subspace_system(log: Log, order: int | None) -> Innovations:
+    data, z, lags, longest = log.data, log.whole.z, log.lags, len(log.moments.sums) - 1
+    system = _of_ample_order(log, order) if order else None
+    if system is None:
+        shortest = -(-(order or 1) // data.p)
+        powers = {min(2**k, longest) for k in range(8) if 2**k <= 8 * lags}
+        windows = sorted({max(w, shortest) for w in powers if order or w > lags / 8})
+        system = _select(data, z, windows, log.horizon, order)
+    return _stable_if_possible(system, data, z, log.horizon)
+
+
+def _of_ample_order(log: Log, order: int) -> Innovations | None:
+    """Return the model if it predicts nearly as well as the ARX model: no search is then needed."""
+    moments = log.moments.shortened(min(2 * log.lags, len(log.moments.sums) - 1))
+    space = Subspace(moments, log.data.p, log.data.direct)
+    system = space.system(order)
+    return system if np.all(np.diag(system.R) < _AMPLE * np.diag(space.noise)) else None
+
+
+def _stable_if_possible(system: Innovations, data: Dataset, z: Array, horizon: int) -> Innovations:
+    """Keep unstable poles only if the data clearly need them, as from a balanced pendulum."""
+    stable = system.stabilised()
+    if np.abs(np.linalg.eigvals(system.A)).max() < 1 / SLOWEST:
+        return stable
+    trial = Trial(data, z, slice(0, len(z)), horizon)
+    kept, moved = (np.log(trial.errors(each).sum(0) + 1e-12).mean() for each in (system, stable))
+    return system if kept + 0.05 + 30 / len(z) < moved else stable
+
+
+def _select(
     data: Dataset, z: Array, windows: list[int], horizon: int, order: int | None
 ) -> Innovations:
     """Return the best candidate, of the given order if there is one, fitted on all of z."""
     best = min(_candidates(data, z, windows, horizon, order), key=lambda each: each.loss)
-    return _system(Subspace(best.moments, data.p), best.order, best.wanders)
+    return _system(Subspace(best.moments, data.p, data.direct), best.order, best.wanders)
 
 
 def _system(space: Subspace, order: int, wanders: bool) -> Innovations:
@@ -58,7 +89,11 @@ def _candidates(
             parts = [data.moments(series, lags, fold) for fold in folds]
             whole = reduce(Moments.plus, parts)
             spaces = [
-                Subspace(whole if stays or 2 * part.rows > whole.rows else whole.without(part), p)
+                Subspace(
+                    whole if stays or 2 * part.rows > whole.rows else whole.without(part),
+                    p,
+                    data.direct,
+                )
                 for part, stays in zip(parts, vital, strict=True)
             ]
             least, failures = np.inf, 0

@@ -4,7 +4,7 @@ The long ARX model, rolled forward, maps the past to forecasts of the next obser
 predictive state. Its leading singular directions are the model's state x, and regression gives
 
     x[t+1] = A x[t] + B u[t] + K e[t] + drift
-    y[t] = H x[t] + level + e[t]
+    y[t] = H x[t] + D u[t] + level + e[t]          D is zero unless it is asked for
 
 No step regresses on a later action, which under feedback would reveal later noise.
 """
@@ -33,6 +33,21 @@ class Innovations(NamedTuple):
     R: Array  # the covariance of e
     drift: Array
     level: Array
+    D: Array
+
+    @property
+    def matrix(self) -> Array:
+        """W, for which [y[t] - e[t]; x[t+1]] = W [x[t]; e[t]; u[t]; 1]."""
+        top = np.column_stack([self.H, np.zeros_like(self.R), self.D, self.level])
+        low = np.column_stack([self.A, self.K, self.B, self.drift])
+        return np.ascontiguousarray(np.vstack([top, low]))
+
+    @classmethod
+    def of(cls, W: Array, R: Array) -> "Innovations":
+        p, u = len(R), slice(len(W), -1)
+        n, top, low = len(W) - p, W[:p], W[p:]
+        A, K = low[:, :n], low[:, n : n + p]
+        return cls(A, low[:, u], top[:, :n], K, R, low[:, -1], top[:, -1], top[:, u])
 
     def stabilised(self) -> "Innovations":
         """Move each pole beyond `SLOWEST` in to it. A stable system is returned itself."""
@@ -52,7 +67,7 @@ class Innovations(NamedTuple):
         F = A - K @ H
         if np.abs(np.linalg.eigvals(F)).max() <= 1:
             return K
-        with contextlib.suppress(ValueError):  # there is no such gain
+        with contextlib.suppress(ValueError, np.linalg.LinAlgError):  # there is no such gain
             P = solve_discrete_are(F.T, H.T, np.zeros_like(F), R)
             K = K + np.linalg.solve(H @ P @ H.T + R, H @ P @ F.T).T
         return K
@@ -61,7 +76,8 @@ class Innovations(NamedTuple):
 class Subspace:
     """The states that one past window offers, the most useful first."""
 
-    def __init__(self, moments: Moments, p: int) -> None:
+    def __init__(self, moments: Moments, p: int, direct: bool = False) -> None:
+        self._direct = direct
         arx = autoregression(moments, p)
         self._moments, self._p, self._covariance = moments, p, floored_covariance(moments)
         self.noise = arx.noise  # the least that a model of any order leaves
@@ -71,6 +87,7 @@ class Subspace:
         whitened = forecasts.reshape(-1, len(arx.past)) @ arx.past
         directions = np.linalg.svd(whitened.T, full_matrices=False)[0]
         self._states = solve_triangular(arx.past.T, directions, check_finite=False).T
+        self.size = len(self._states)
 
     def system(self, order: int) -> Innovations:
         """Return the model on the first `order` states."""
@@ -80,8 +97,12 @@ class Subspace:
         x, x_next = np.zeros((2, order, len(mean)))
         x[:, m:] = x_next[:, :-m] = self._states[:order]
         y, u = np.split(np.eye(m, len(mean)), [p])
-        H = y @ covariance @ x.T  # x is white
-        e = y - H @ x
+        H, D = y @ covariance @ x.T, np.zeros((p, m - p))  # x is white
+        if self._direct:
+            seen = np.vstack([x, u])
+            both = np.linalg.solve(seen @ covariance @ seen.T, seen @ covariance @ y.T).T
+            H, D = np.split(both, [order], axis=1)
+        e = y - H @ x - D @ u
         causes = np.vstack([x, u, e])
         cross = causes @ covariance
         gains = np.linalg.solve(cross @ causes.T, cross @ x_next.T).T
@@ -91,7 +112,7 @@ class Subspace:
         R = (R + R.T) / 2 * rows / max(rows - order, 1)
         # The state is measured from its mean.
         drift = (x_next - x - B @ u) @ mean
-        return Innovations(A, B, H, K, R, drift, y @ mean)
+        return Innovations(A, B, H, K, R, drift, (y - D @ u) @ mean, D)
 
 
 def _rolled_forward(coefficients: Array, lags: int) -> Array:

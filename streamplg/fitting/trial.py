@@ -36,12 +36,12 @@ class Trial:
 
     def errors(self, system: Innovations) -> Array:
         """Return the system's errors, which are infinite if it diverges."""
-        A, B, H, _, _, drift, level = system
+        A, B, H, _, _, drift, level, D = system
         forecasts = np.empty_like(self._future)
         with np.errstate(all="ignore"):
             x = self._states(system)[self._scored]
             for h, u in enumerate(self._plan):
-                forecasts[h] = np.dot(x, H.T)
+                forecasts[h] = np.dot(x, H.T) + np.dot(u, D.T)
                 x = np.dot(x, A.T) + np.dot(u, B.T) + drift
             errors = self._squares(self._future - level - forecasts)
         return np.where(errors < 1e100, errors, np.inf)
@@ -51,10 +51,10 @@ class Trial:
 
     def _states(self, system: Innovations) -> Array:
         """Return x[t+1] for each tick. Each piece starts as if its first sample had always held."""
-        A, B, H, _, _, drift, level = system
+        A, B, H, _, _, drift, level, D = system
         K = system.settled_gain()
         F, first = A - K @ H, self._age == 0
-        x = self._z @ np.hstack([K, B]).T + (drift - K @ level)
+        x = self._z @ np.hstack([K, B - K @ D]).T + (drift - K @ level)
         x[first] = np.linalg.solve((1 + 1e-12) * np.eye(len(F)) - F, x[first].T).T
         # Each pass doubles the number of earlier ticks that a state has taken in.
         reach, oldest = 1, self._age.max(initial=0)

@@ -36,4 +36,5 @@ def with_wander(system: Innovations) -> Innovations:
         R=R,
         drift=np.zeros(len(A) + p),
         level=np.zeros(p),
+        D=system.D,
     )

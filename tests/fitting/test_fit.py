@@ -54,8 +54,10 @@ def test_many_short_records():
 
 
 def test_the_gain_is_right_under_a_controller_that_reacts_within_the_tick():
-    log = first_order(0.9, 0.2).log(10_000, gain=2.0, dither=0.3)
-    assert steady_gain(fit(log)) == pytest.approx(2.0, rel=0.15)
+    logs = (first_order(0.9, 0.2).log(10_000, seed, gain=2.0, dither=0.3) for seed in range(4))
+    models = [fit(log) for log in logs]
+    assert np.mean([steady_gain(model) for model in models]) == pytest.approx(2.0, rel=0.1)
+    assert not any(model.unknown_effects for model in models)
 
 
 def test_an_unstable_plant_under_feedback_stays_unstable():
@@ -162,9 +164,6 @@ def test_data_that_cannot_support_a_model_are_refused():
         "no values": log[:0],
         "y1 has no values": Record(np.full(500, np.nan), log.u),
         "y1 never changes": Record(np.ones(500), log.u),
-        "u1 is 50 throughout": Record(log.y, np.full(500, 50.0)),
-        "u1 and u2 always move together": Record(log.y, np.hstack([log.u, 3 - 2 * log.u])),
-        "u1 follows from the observations": plant.log(500, gain=0.5, dither=0.0),
     }.items():
         with pytest.raises(FitError, match=message):
             fit(record)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from streamplg.errors import FitError
 from streamplg.fitting.dataset import as_records, common_signals
+from streamplg.fitting.default import unknown_effects
 from streamplg.fitting.psim.training import collect, dagger, forward, solved
 from streamplg.fitting.psim.validation import Fold, blend, errors, folds, overlaps
 from streamplg.kernels.psim.layout import Design
@@ -58,7 +59,9 @@ def fit_psim(
     blank = PSIM(len(signals.observations), len(signals.actions), horizon, features="linear")
     blank.signals = signals
     search = _by_dagger if method == "dagger" else _by_forward
-    return search(blank, records, features, progress)
+    model = search(blank, records, features, progress)
+    model.unknown_effects = unknown_effects(records)
+    return model
 
 
 def _candidates(blank: PSIM, ways: list[Fold], features: str | None, small: bool) -> list[Design]:

@@ -1,0 +1,80 @@
+"""Actions whose effect a log cannot show. Each function maps their names to a reason and remedy."""
+
+import numpy as np
+
+from streamplg.fitting.autoregression import feedback
+from streamplg.fitting.criterion import Criterion, directions
+from streamplg.fitting.dataset import Dataset
+from streamplg.fitting.moments import Moments
+from streamplg.fitting.refinement import Curvature, Estimate, free_entries
+
+# The largest standard error of a step response: over its own size, and over the strongest one's.
+_OWN_DOUBT, _DOUBT = 0.5, 0.2
+_STEPS = 100  # ticks of that response, at most
+
+
+def redundant(data: Dataset) -> dict[str, str]:
+    """Return the actions that never change, or that always move together."""
+    p, found = len(data.signals.observations), {}
+    for name, moves, value in zip(
+        data.signals.actions, data.moving[p:], data.mean[p:], strict=True
+    ):
+        if not moves:
+            found[name] = (
+                f"{name} is {value:g} throughout; if the plant was at rest under another value "
+                "before the log, give that as rest, or else log some changes"
+            )
+    u, names = data.z[:, data.p :], data.names[data.p :]
+    values, vectors = np.linalg.eigh(u.T @ u / len(u))
+    tied = np.compress(np.linalg.norm(vectors[:, values < 1e-9], axis=1) > 0.01, names).tolist()
+    reason = f"{' and '.join(tied)} always move together; log some changes of each alone"
+    return found | dict.fromkeys(tied, reason)
+
+
+def independent(data: Dataset) -> Dataset:
+    """Leave out each action that follows from those before it."""
+    u = data.z[:, data.p :]
+    own = np.diag(np.linalg.cholesky(u.T @ u / len(u) + 1e-12 * np.eye(u.shape[1])))
+    return data.without((data.p + np.flatnonzero(own < 1e-4)).tolist())
+
+
+def controlled(data: Dataset, moments: Moments) -> dict[str, str]:
+    """Return the actions that follow from the observations alone."""
+    names = data.names[data.p :]
+    return {
+        name: f"{name} follows from the observations, as under a controller; "
+        "log some setpoint changes or dither"
+        for name, share in zip(names, feedback(moments, data.p) if names else (), strict=True)
+        if share > 1 - 1e-5
+    }
+
+
+def doubtful(data: Dataset, estimate: Estimate) -> dict[str, str]:
+    """Return the actions whose step response the likelihood leaves open. The data have no gaps."""
+    system, starts, covariances, loss = estimate
+    (n, p), names = system.K.shape, data.names[data.p :]
+    if not names or loss == np.inf:
+        return {}
+    criterion, entries = Criterion(data), free_entries(system, data.direct)
+    curvature = Curvature(criterion.slopes(system, starts, entries, covariances).blocks[0])
+    # Each column is a change of the entries by one standard error, independent of the others.
+    errors = curvature.vectors / np.sqrt(criterion.count * (curvature.values + 1e-13))
+    W, dW = system.matrix, np.tensordot(errors.T, directions(system, entries), 1)
+    growth = max(np.abs(np.linalg.eigvals(system.A)).max() - 1, 1 / _STEPS)
+    steps = max(min(int(1 / growth), int(data.age.max()) // 4), 1) + 1
+    drive, slopes = W[:, n + p : -1], dW[:, :, n + p : -1]
+    x, dx = np.zeros((n, len(names))), np.zeros((len(dW), n, len(names)))
+    size, doubt = np.zeros((2, len(names)))
+    for _ in range(steps):
+        both, changes = W[:, :n] @ x + drive, W[:, :n] @ dx + dW[:, :, :n] @ x + slopes
+        x, dx = both[p:], changes[:, p:]
+        size += np.sum(both[:p] ** 2, axis=0)
+        doubt += np.sum(changes[:, :p] ** 2, axis=(0, 1))
+    size = np.sqrt(size + 1e-100)
+    return {
+        name: f"the log leaves the effect of {name} uncertain by "
+        f"{f'{share:.0%}' if share < 1 else 'more than its size'}; "
+        "log larger changes or stronger dither, or for longer"
+        for name, own, share in zip(names, size, np.sqrt(doubt) / size, strict=True)
+        if share > _OWN_DOUBT or share * own > _DOUBT * size.max()
+    }

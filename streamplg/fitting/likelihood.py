@@ -1,0 +1,193 @@
+"""The default method: the simplest likely system, unless another clearly forecasts better."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from streamplg.fitting.autoregression import autoregression
+from streamplg.fitting.criterion import Criterion
+from streamplg.fitting.dataset import Dataset
+from streamplg.fitting.effects import doubtful
+from streamplg.fitting.ladder import Delays, Ladder, Rung
+from streamplg.fitting.preparation import Log
+from streamplg.fitting.refinement import assessed, free_entries, held_out_loss, refined, started
+from streamplg.fitting.selection import subspace_system
+from streamplg.fitting.subspace import SLOWEST, Innovations
+from streamplg.progress import tracked
+
+ORDERS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 20, 24, 32)
+_SAMPLE, _PIECE = 20_000, 5000  # ticks on which candidates are compared, and of each part of them
+_STRETCHES = 64  # among those ticks, at most
+_SEARCHED, _REFINED = 3e8, 1e10  # multiplications in one step: of the search, and of one system
+_PATIENCE = 4  # orders in a row that bring nothing, while the ARX model is still ahead
+_AMPLE = 0.003  # how far ahead it may be, as a share of the one-step variance
+_HOPELESS = 0.5  # a loss this far above the least rules a low order out
+_MARGIN = 0.02  # the share of the forecasts' squared error that a less simple system must remove
+_STATE_COST = 0.002  # and of one channel's, that each state must
+
+
+class Candidate(NamedTuple):
+    system: Innovations
+    delays: Delays
+    horizon: int  # of the criterion that refined it, or 0 if it is too large to refine
+    loss: float  # on the ticks that it was fitted to
+    held_out: float
+
+
+def best_system(
+    log: Log, order: int | None, progress: bool
+) -> tuple[Innovations, Delays, dict[str, str]]:
+    """Return the system, its dead times, and the actions whose effect stays in doubt."""
+    sample = _sample(log.whole)
+    if order and not affordable(sample, order):
+        return subspace_system(log, order), (), {}
+    ladder = Ladder(log, sample)
+    found: list[Candidate] = []
+    climbed, plain = _climb(log, ladder, [order] if order else _searched(sample), progress)
+    least = min((rung.estimate.loss for rung in climbed), default=0.0)
+    for rung in tracked(climbed, "Comparing forecasts", progress):
+        if rung is plain or rung.estimate.loss < least + _HOPELESS or rung.order >= 8:
+            found += _candidates(log, sample, rung)
+    if not (order or (plain and _is_ample(log, plain))):
+        found += _from_subspace(log, sample, ladder)
+    best = _chosen(found, plain, sample)
+    system = _finished(log, best, len(sample.z) < len(log.whole.z), progress)
+    return system, best.delays, _doubts(log, plain)
+
+
+def doubtful_effects(log: Log) -> dict[str, str]:
+    """Return the doubts of `best_system`, without its search for the best forecasts."""
+    sample = _sample(log.whole)
+    return _doubts(log, _climb(log, Ladder(log, sample), _searched(sample), False)[1])
+
+
+def _climb(
+    log: Log, ladder: Ladder, orders: list[int], progress: bool
+) -> tuple[list[Rung], Rung | None]:
+    """Return the rungs up to where more states bring nothing, and the one of most merit."""
+    climbed: list[Rung] = []
+    plain, failures = None, 0
+    for _, rungs in zip(
+        tracked(orders, "Comparing orders", progress), ladder.rungs(orders), strict=True
+    ):
+        climbed += rungs
+        if plain is None or rungs[-1].merit < plain.merit:
+            plain, failures = rungs[-1], 0
+        elif (failures := failures + 1) >= (2 if _is_ample(log, plain) else _PATIENCE):
+            break
+    return climbed, plain
+
+
+def _is_ample(log: Log, rung: Rung) -> bool:
+    """Return whether the system predicts one step as well as the long ARX model."""
+    p = log.data.p
+    noise = autoregression(log.moments.shortened(log.lags), p).noise
+    return bool(
+        np.linalg.slogdet(rung.estimate.system.R)[1] < np.linalg.slogdet(noise)[1] + p * _AMPLE
+    )
+
+
+def affordable(data: Dataset, order: int, budget: float = _REFINED) -> bool:
+    entries = (order + 1) * (data.z.shape[1] + data.p)
+    work = min(len(data.z), _SAMPLE) * entries * ((order + data.p) ** 2 + data.p * entries)
+    return order <= ORDERS[-1] and work <= budget
+
+
+def _searched(sample: Dataset) -> list[int]:
+    rows, m = len(sample.z), sample.z.shape[1]
+    fitting = [n for n in ORDERS if n == 1 or 4 * n * (m + sample.p) < rows * sample.p]
+    return [n for n in fitting if n >= sample.p / 2 and affordable(sample, n, _SEARCHED)]
+
+
+def _sample(data: Dataset) -> Dataset:
+    """Return the parts of a long log in which the actions move most."""
+    begins = np.flatnonzero(data.age % _PIECE == 0)
+    if len(data.z) <= _SAMPLE and len(begins) <= _STRETCHES:
+        return data
+    lengths, u = np.diff(begins, append=len(data.z)), data.z[:, data.p :]
+    spread = np.add.reduceat(u**2, begins) - np.add.reduceat(u, begins) ** 2 / lengths[:, None]
+    # Each action's moves count for 1 in all, so a piece with one action's only step is kept.
+    worth = (spread / (spread.sum(axis=0) + 1e-12)).sum(axis=1) + lengths / len(data.z)
+    ranked = np.argsort(-worth, kind="stable")[:_STRETCHES]
+    chosen = ranked[np.cumsum(lengths[ranked]) <= _SAMPLE]
+    return data.part(np.repeat(np.isin(np.arange(len(begins)), chosen), lengths))
+
+
+def _candidates(log: Log, sample: Dataset, rung: Rung) -> Iterator[Candidate]:
+    """Yield the likeliest system, and the same refined for forecasts of several steps."""
+    data, estimate = sample.delayed(rung.delays), rung.estimate
+    one, entries = Criterion(data), free_entries(estimate.system, data.direct)
+    judge = Criterion(data, log.horizon) if log.horizon > 1 else one
+    cost = _STATE_COST * rung.order / data.p
+    judged = assessed(judge, *estimate[:2])
+    held_out = held_out_loss(one, judge, estimate, entries) + cost
+    yield Candidate(estimate.system, rung.delays, 1, judged.loss, held_out)
+    if judge is not one:
+        better = refined(judge, judged, entries, steps=20)
+        if better.loss < judged.loss - _MARGIN:
+            held_out = held_out_loss(judge, judge, better, entries) + cost
+            yield Candidate(better.system, rung.delays, log.horizon, better.loss, held_out)
+
+
+def _from_subspace(log: Log, sample: Dataset, ladder: Ladder) -> Iterator[Candidate]:
+    system = subspace_system(log, None)
+    n, none = len(system.A), (0,) * system.B.shape[1]
+    if affordable(sample, n, 3 * _SEARCHED):
+        yield from _candidates(log, sample, ladder.rung(system, none, steps=10))
+    else:
+        judge = Criterion(sample, log.horizon)
+        loss = started(judge, system).loss
+        optimism = 2 * n * (sample.z.shape[1] + sample.p) / (len(log.whole.z) * sample.p)
+        yield Candidate(system, none, 0, loss, loss + optimism + _STATE_COST * n / sample.p)
+
+
+def _chosen(found: list[Candidate], rung: Rung | None, sample: Dataset) -> Candidate:
+    """Return the plain system, unless another forecasts better by more than luck."""
+    if rung is None:
+        return min(found, key=lambda each: each.held_out)
+    plain = next(each for each in found if each.system is rung.estimate.system)
+    # A filter that remembers much of a stretch has not been put to the test by it.
+    slowest = max(1 - 10 * np.mean(sample.age == 0), _memory(plain.system))
+
+    def beats_plain(rival: Candidate) -> bool:
+        # The held-out loss alone would mislead on a step test, whose one step is in one block.
+        states = len(rival.system.A) - len(plain.system.A)
+        luck = 2 * states * (sample.z.shape[1] + sample.p) / (len(sample.z) * sample.p)
+        better = rival.held_out < plain.held_out - _MARGIN / 2
+        closer = rival.loss < plain.loss - _MARGIN - luck
+        return better and closer and (not rival.horizon or _memory(rival.system) <= slowest)
+
+    return min(filter(beats_plain, found), key=lambda each: each.held_out, default=plain)
+
+
+def _memory(system: Innovations) -> float:
+    return float(np.abs(np.linalg.eigvals(system.A - system.K @ system.H)).max())
+
+
+def _finished(log: Log, best: Candidate, more_ticks: bool, progress: bool) -> Innovations:
+    """Refine on the whole log, and keep unstable poles only if the data clearly need them."""
+    if not best.horizon:
+        return best.system
+    data = log.whole.delayed(best.delays)
+    criterion, entries = Criterion(data, best.horizon), free_entries(best.system, data.direct)
+    estimate = started(criterion, best.system)
+    for _ in tracked(range(4 * more_ticks), "Refining on the whole log", progress):
+        estimate = refined(criterion, estimate, entries, steps=1)
+    stable = estimate.system.stabilised()
+    if stable is estimate.system:
+        return stable
+    n, p = stable.K.shape
+    others = np.ones(stable.matrix.shape, dtype=bool)
+    others[:, :n] = others[:p, n:-1] = False
+    moved = refined(criterion, started(criterion, stable), np.argwhere(others).copy(order="C"))
+    needed = estimate.loss + 0.05 + 30 / len(data.z) < moved.loss
+    outside = np.abs(np.linalg.eigvals(estimate.system.A)).max() > 1 / SLOWEST
+    return estimate.system if needed and outside else moved.system
+
+
+def _doubts(log: Log, rung: Rung | None) -> dict[str, str]:
+    if rung is None:
+        return {}
+    data = log.whole.delayed(rung.delays)
+    return doubtful(data, started(Criterion(data), rung.estimate.system))
