@@ -91,7 +91,7 @@ class Batch(msgspec.Struct):
 
 
 class Command(msgspec.Struct):
-    """`command/NAME` or `shadow/NAME`: the action for tick `seq`, valid for `ttl` seconds from receipt."""
+    """`command/NAME` or `shadow/NAME`: the action for tick `seq`, valid `ttl` s from receipt."""
 
     u: list[float]
     seq: int

@@ -51,7 +51,7 @@ class Link:
 
     def __init__(self, stack, command):
         self.process, endpoints = stack.enter_context(started(command))
-        context = zmq.Context()
+        self.endpoints, context = endpoints, zmq.Context()
         stack.callback(context.destroy, 0)
         self.out, self.back = context.socket(zmq.XPUB), context.socket(zmq.SUB)
         self.out.sndhwm = self.back.rcvhwm = 0

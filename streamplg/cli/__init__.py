@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from streamplg.cli import demo, feeds, models, serving
+from streamplg.cli import control, demo, excite, feeds, models, offline, serving
 from streamplg.errors import StreamplgError
 
 app = typer.Typer(
@@ -14,7 +14,19 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (demo.demo, models.fit, models.evaluate, serving.serve, feeds.publish, feeds.watch):
+for _command in (
+    demo.demo,
+    excite.excite,
+    models.fit,
+    models.evaluate,
+    offline.forecast,
+    offline.smooth,
+    serving.serve,
+    feeds.publish,
+    feeds.watch,
+    control.rehearse,
+    control.steer,
+):
     app.command()(_command)
 
 

@@ -2,7 +2,6 @@
 
 import sys
 import time
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import msgspec
@@ -10,6 +9,7 @@ from typer import Argument, Option
 
 import streamplg as sp
 from streamplg import wire
+from streamplg.cli.files import LogPath
 from streamplg.cli.log_options import LogOptions, reads_logs
 from streamplg.cli.terminal import console, printable
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @reads_logs
 def publish(
     log: LogOptions,
-    path: Annotated[Path, Argument(metavar="LOG", help="CSV, other text, or Parquet.")],
+    path: LogPath,
     stream: Annotated[str, Option(metavar="NAME", help="The stream to feed.")],
     to: Annotated[str, Option(metavar="ENDPOINT", help="The node.")] = wire.DEFAULT_LISTEN,
     speed: Annotated[
@@ -40,7 +40,8 @@ def publish(
             if pause:
                 time.sleep(max(0.0, start + seq * pause - time.monotonic()))
             y, u = record.y[seq].tolist(), record.u[seq].tolist() or None
-            publisher.sample(stream, y, u, seq=seq, t=record.dt and seq * record.dt)
+            t = float(record.times.seconds[seq]) if record.times else record.dt and seq * record.dt
+            publisher.sample(stream, y, u, seq=seq, t=t)
     errors.print(f"Sent {len(record):,} samples.")
 
 
@@ -68,7 +69,7 @@ def _describe(message: "Message") -> str:
         steps = sorted({0, len(message["mean"]) - 1})
         parts = [f"+{h + 1}: {_spread(message['mean'][h], message['std'][h])}" for h in steps]
         details = "  ".join([*parts, f"score {message['score']:.1f}", message["status"]])
-    elif message["type"] == "command":
+    elif message["type"] in ("command", "shadow"):
         details = ", ".join(f"{u:.6g}" for u in message["u"]) + f"  for {message['ttl']:g} s"
     else:
         details = printable(f"{message['kind']}: {message['message']}")

@@ -5,7 +5,7 @@ The regulator is the infinite-horizon PLQG for the cost of a tick
     |e + T Δe|² + ρ |Δu|²           e = y − reference
 
 on the plant with its loads, the reference and the last actions. Any rest with e = 0 costs nothing,
-so none is left with an offset. The term in Δe makes the error decay like a lag of T ticks, not ring.
+so none is left with an offset. The term in Δe makes the error decay like a lag of T ticks.
 """
 
 from dataclasses import dataclass
@@ -42,6 +42,7 @@ class Regulator(NamedTuple):
 
 class Observer(NamedTuple):
     wander: Array  # of each load in a tick
+    covariance: Array  # of its state, once settled
     # The estimate's response, by frequency, to each commanded action and to each observation.
     to_actions: Response
     to_observations: Response
@@ -92,8 +93,8 @@ def observer_at(plant: Plant, frequency: float) -> Observer:
     through = np.where(np.arange(p) < plant.rank, plant.strength(plant.frequencies[at]), 1.0)
     wander = noise * frequency / through
     Q = scipy.linalg.block_diag(plant.noise[p:, p:], np.diag(wander**2))
-    gain, _ = plant.settled_filter(plant.A, plant.H, Q)
+    gain, _, covariance = plant.settled_filter(plant.A, plant.H, Q)
     corrected = plant.resolve(gain)
     to_observations = corrected @ np.linalg.inv(np.eye(p) + plant.H @ corrected)
     to_actions = plant.driven - to_observations @ (plant.ranges[:, None] * plant.response)
-    return Observer(wander, to_actions, to_observations * plant.ranges)
+    return Observer(wander, covariance, to_actions, to_observations * plant.ranges)

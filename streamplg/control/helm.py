@@ -1,11 +1,13 @@
 """Steering a running loop: its setpoint and its mode. A controller and a node both do it here."""
 
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from streamplg.control.reach import unreachable
 from streamplg.control.settings import Settings, each
-from streamplg.control.synthesis import Design
+from streamplg.control.tuned import Design
 from streamplg.errors import ControlError
 from streamplg.kernels.control import layout
 from streamplg.kernels.control.layout import FAULT, MODE, MODES, PACE
@@ -38,11 +40,11 @@ class Helm:
 
     def steer(
         self,
-        setpoint: ArrayLike | None = None,
+        setpoint: Any = None,
         mode: str | None = None,
-        action: ArrayLike | None = None,
+        action: Any = None,
     ) -> None:
-        """Make all of these changes, or none. An `action` is held in manual mode, and implies it."""
+        """Make all of these changes, or none. An `action` implies manual mode, which holds it."""
         settings, own = self._settings, self._own
         mode = "manual" if mode is None and action is not None else mode
         wanted = None if setpoint is None else self._checked_setpoint(setpoint)

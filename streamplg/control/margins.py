@@ -11,7 +11,7 @@ from streamplg.control.plant import Plant, Response
 
 
 class Margins(msgspec.Struct, frozen=True):
-    """How far the plant may differ from its model, at all actions alike, before the loop is unstable."""
+    """How far the plant may differ from its model, at all actions alike, and the loop be stable."""
 
     gain: tuple[float, float]  # the least and the most factor on the plant's gain
     phase: float  # degrees
@@ -34,7 +34,7 @@ def close(plant: Plant, regulator: Regulator, observer: Observer) -> Closed:
     on_state, on_last = gain[:, :n], gain[:, n + plant.p :][:, plant.commanded] * plant.spans
     # A command rests on the estimate for its own tick, and on the command before.
     own = eye - (eye + on_last) / z - on_state @ observer.to_actions
-    feedback = -np.linalg.solve(own, on_state @ observer.to_observations)
+    feedback = np.asarray(-np.linalg.solve(own, on_state @ observer.to_observations))
     loop = feedback @ plant.response
     loops = loop[:, 0] if plant.c == 1 else np.linalg.eigvals(loop)
     return Closed(feedback, np.linalg.inv(eye + loop), loops)

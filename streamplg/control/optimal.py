@@ -157,7 +157,7 @@ class Policy:
         M = window(self.model.form, self.model.order)[0]
         if np.linalg.matrix_rank(M) < self.model.order:
             raise ControlError("μ does not determine this model's state, so there is no such view")
-        return np.linalg.pinv(M)
+        return np.asarray(np.linalg.pinv(M))
 
     def _tick_cost(self, before: Array, after: Array, V: Array) -> float:
         """Return what a tick's noise adds, given the covariances of s before and after it."""

@@ -21,6 +21,7 @@ Response = NDArray[np.complex128]
 _SLOWEST = 1e-7  # radians a tick; a slower mode is an integrator
 _POINTS = 40  # frequencies in a decade
 _SPAN_IN_NOISE = 300  # how far an action without limits is taken to move the observations
+_MOST_BOOST = 4.0
 _UNLIMITED_TICKS = 1000.0  # the longest time scale, where no limits give one
 # Loads and setpoints never decay, and no action reaches them. A faint discount bounds their cost.
 DISCOUNT = 1 - 1e-8
@@ -37,7 +38,7 @@ class Plant:
         self.frequencies = self._frequencies()
         self.z = np.exp(1j * self.frequencies)
         B, D = form.B[:, commanded], model.lds.D[:, commanded]
-        gain, errors = self.settled_filter(form.A, form.H, self.noise[self.p :, self.p :])
+        gain, errors, _ = self.settled_filter(form.A, form.H, self.noise[self.p :, self.p :])
         self.error_std = np.sqrt(np.diag(errors))
         self._memory = 1 / max(1 - np.abs(np.linalg.eigvals(form.A - gain @ form.H)).max(), 1e-9)
         gains = np.abs((form.H @ self._resolve_own(B) + D) / self.error_std[:, None])[:, controlled]
@@ -50,17 +51,26 @@ class Plant:
 
         # The response on the plant's own time scale: about its gain, and finite for any plant.
         self.ticks = self._time_scale(gains, spans)
-        point = max(1.0, np.abs(self.poles).max()) + 0.3 / self.ticks
+        point = max(1.0, np.abs(self.poles).max()) ** 2 + 0.3 / self.ticks
         reach = form.H @ np.linalg.solve(point * np.eye(self.n) - form.A, B) + D
         effect = np.linalg.norm((reach / self.error_std[:, None])[controlled], axis=0)
         self._check_rank((reach / effect)[controlled])
+        # Without limits, even the weakest direction must be moved well clear of the noise.
+        weakest = np.linalg.svdvals((reach / effect / self.error_std[:, None])[controlled])[-1]
+        effect *= np.clip(weakest, 1 / 30, 1)
         self.spans = np.where(np.isfinite(spans), spans, _SPAN_IN_NOISE / effect)
         self.ranges = np.maximum(np.linalg.norm(reach * self.spans, axis=1), self.error_std)
         self.reach = reach * self.spans / self.ranges[:, None]
 
+        # The way of moving the actions, within their spans, that does the most.
+        self.push = np.linalg.svd(self.reach[controlled])[2][0]
+        self.push *= np.sign(self.push.sum() or 1.0) / np.abs(self.push).max()
+
         directions, gains, mixes = np.linalg.svd(self.reach)
         self.rank = int(np.sum(gains > 1e-3 * gains[0]))
-        as_action = self.spans[:, None] * mixes[: self.rank].T
+        # Loads in weak directions are taken to be larger, or they would be found far too slowly.
+        boost = np.minimum(gains[0] / gains[: self.rank], _MOST_BOOST)
+        as_action = self.spans[:, None] * mixes[: self.rank].T * boost
         as_action = np.pad(as_action, ((0, 0), (0, self.p - self.rank)))
         as_output = self.ranges[:, None] * directions * (np.arange(self.p) >= self.rank)
         self.A = np.block([[form.A, B @ as_action], [np.zeros((self.p, self.n)), np.eye(self.p)]])
@@ -92,7 +102,7 @@ class Plant:
             np.exp(np.interp(np.log(frequency), np.log(self.frequencies), np.log(envelope)))
         )
 
-    def with_loads(self, wander: Array) -> CPLG:
+    def with_loads(self, wander: Array, P0: Array | None = None) -> CPLG:
         """Return the observer's model, whose loads move by `wander` each tick."""
         form, lds, p, blocks = self.form, self.model.lds, self.p, scipy.linalg.block_diag
         signals = self.model.signals
@@ -103,7 +113,7 @@ class Plant:
             Q=blocks(self.noise[p:, p:], np.diag(wander**2)),
             R=self.noise[:p, :p],
             x0=np.pad(form.mean, (0, p)),
-            P0=blocks(form.factor @ form.factor.T, 100 * np.diag(wander**2)),
+            P0=blocks(form.factor @ form.factor.T, 100 * np.diag(wander**2)) if P0 is None else P0,
             S=np.pad(self.noise[p:, :p], ((0, p), (0, 0))),
             D=lds.D,
             y_offset=lds.y_offset,
@@ -113,14 +123,14 @@ class Plant:
             actions=signals.actions,
         )
 
-    def settled_filter(self, A: Array, H: Array, Q: Array) -> tuple[Array, Array]:
-        """Return the gain of a settled filter with this plant's sensors, and its errors' covariance."""
+    def settled_filter(self, A: Array, H: Array, Q: Array) -> tuple[Array, Array, Array]:
+        """Return a settled filter's gain, and the covariances of its errors and its state."""
         p, root = self.p, np.sqrt(DISCOUNT)
         S = np.pad(self.noise[p:, :p], ((0, len(A) - self.n), (0, 0)))
         R = self.noise[:p, :p]
         P = settled_covariance(root * A, H, Q, R, root * S)
         errors = H @ P @ H.T + R
-        return np.linalg.solve(errors, H @ P @ A.T + S.T).T, errors
+        return np.asarray(np.linalg.solve(errors, H @ P @ A.T + S.T).T), errors, P
 
     def _rates(self) -> Array:
         """Return each mode's speed in radians a tick."""

@@ -14,6 +14,7 @@ from streamplg.control.linear import linear
 from streamplg.control.margins import Margins
 from streamplg.control.settings import Pair, checked_settings
 from streamplg.control.synthesis import synthesise
+from streamplg.control.tuned import Design
 from streamplg.errors import ControlError
 from streamplg.filtering import Engine, Filter, Forecast, Model
 from streamplg.records import Array
@@ -41,7 +42,7 @@ class PLQG:
         rate: the most that an action may change in one tick.
         speed: above 1 is faster and less robust than the default tuning, and below 1 is calmer.
         weights: an expert's cost, in place of the tuned one.
-        measured: actions, by name or index, that are only measured, such as the outside temperature.
+        measured: actions, by name or index, that are only measured, such as the wind.
         safe: the action for the mode off, and for when observations fail.
         valid: (lowest, highest) of the observations. One outside trips the watchdog.
         patience: ticks without a controlled observation, after which the watchdog trips.
@@ -73,7 +74,7 @@ class PLQG:
                 raise ControlError(
                     f"the model's log could not show {name}'s effect: {model.unknown_effects[name]}"
                 )
-        self.design = synthesise(linear(model), settings, speed, weights)
+        self.design: Design = synthesise(linear(model), settings, speed, weights)
         self._attach(self.design.engine(delivers=True))
         self._helm.steer(mode=mode)
         self.setpoint = setpoint

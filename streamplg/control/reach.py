@@ -19,10 +19,8 @@ def unreachable(plant: Plant, settings: Settings, setpoint: Array) -> str | None
     # A state that never decays, such as a constant, stays where the model starts it.
     kept = (_NEAR_REST - 1) * np.linalg.solve(_NEAR_REST * np.eye(plant.n) - form.A, form.mean)
     wanted = (setpoint - lds.y_offset - form.H @ kept)[controlled]
-    bounds = [
-        ((limit - lds.u_offset)[commanded] / plant.spans)
-        for limit in (settings.lower, settings.upper)
-    ]
+    lower, upper = (np.array([settings.lower, settings.upper]) - lds.u_offset)[:, commanded]
+    bounds = lower / plant.spans, upper / plant.spans
     best = lsq_linear(gain * plant.spans / ranges[:, None], wanted / ranges, bounds, method="bvls")
     worst = int(np.argmax(np.abs(best.fun)))
     if abs(best.fun[worst]) < 1e-3:

@@ -35,7 +35,7 @@ def riccati(A: Array, B: Array, W: Array, cross: Array, effort: Array) -> Array:
 def best_action(A: Array, B: Array, cross: Array, effort: Array, V: Array) -> tuple[Array, Array]:
     """Return the gain that takes x to the best u when V follows, and the cost's curvature in u."""
     curvature = effort + B.T @ V @ B
-    return -np.linalg.solve(curvature, cross + B.T @ V @ A), curvature
+    return np.asarray(-np.linalg.solve(curvature, cross + B.T @ V @ A)), curvature
 
 
 def settled_covariance(A: Array, H: Array, Q: Array, R: Array, S: Array) -> Array:

@@ -44,7 +44,7 @@ def _keenest(plant: Plant, fast: float, keen: float, step: float) -> float:
         closed = close(plant, regulator, observer_at(plant, frequency))
         return _violation(plant, closed), _cost(plant, closed, fast)
 
-    return min(keen * step ** np.arange(0, 1, 0.2), key=merit)
+    return float(min(keen * step ** np.arange(0, 1, 0.2), key=merit))
 
 
 def _violation(plant: Plant, closed: Closed) -> float:

@@ -8,7 +8,7 @@ from streamplg.node.directory import Directory, Stream
 
 
 class Loops:
-    """A command waits here until the node has caught up, so that only a stream's newest goes out."""
+    """A command waits here until the node has caught up, so only a stream's newest goes out."""
 
     def __init__(self, directory: Directory, emit: Callable[[bytes], object]) -> None:
         self._directory, self._emit = directory, emit

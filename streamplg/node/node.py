@@ -31,7 +31,7 @@ class _Part(NamedTuple):
 class Node:
     """Keeps each stream's state. `handle` takes a frame, and `emit` gets the frames that follow.
 
-    Commands go out at `loops.flush(now)`: call it when no frame is waiting, and every `loops.period`.
+    Commands go out at `loops.flush(now)`: call it when no frame waits, and every `loops.period`.
     """
 
     def __init__(

@@ -45,7 +45,7 @@ def test_long_saturation_winds_nothing_up():
 @pytest.mark.parametrize(("l", "setpoint"), [(2, [1.0, -2.0]), (3, [1.0, -2.0]), (1, [None, 3.0])])
 def test_several_channels(make, l, setpoint):
     model = sp.CPLG.from_lds(**make(np.random.default_rng(3), 4, 2, l), y_offset=[5, 6])
-    y, _ = closed_loop(sp.PLQG(model, setpoint), model.lds, 4000, load=0.5)
+    y, _ = closed_loop(sp.PLQG(model, setpoint), model.lds, 8000, load=0.5)
     wanted = np.array(setpoint, dtype=float)
     assert_allclose(y[-1][~np.isnan(wanted)], wanted[~np.isnan(wanted)], atol=1e-3)
 

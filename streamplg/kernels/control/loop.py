@@ -173,6 +173,7 @@ def rehearse(
     loads: Array,
     y: Array,
     u: Array,
+    settled: bool,
 ) -> None:
     """Close the loop on a plant that starts in the state `s`.
 
@@ -194,6 +195,8 @@ def rehearse(
             measured[i], y[t, i] = plant.z[i] + y[t, i], plant.z[i]
         copy(pointer(setpoints[t]), own.setpoint, m.p)
         update(m, pointer(state), measured, pointer(u[t]))
+        if settled:
+            stream(m.plant, pointer(state)).calm[0] = m.plant.n + 1
         for k in range(m.c if t + 1 < len(y) else 0):
             column = int(m.actions[k * ACTION + COLUMN])
             u[t + 1, column] = own.command[column]
