@@ -2,11 +2,13 @@
 
 import functools
 import inspect
+import re
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
+import msgspec
 from typer import Option
 
 from streamplg.errors import DataError
@@ -15,6 +17,10 @@ if TYPE_CHECKING:
     from streamplg.records import Record, Signals
 
 Columns = list[str] | None
+# Where a message of `read_log` names the option that settles it.
+_OPTION = re.compile(
+    r"(?<=set )(decimal|dt|encoding|time_format|time)\b|(?<= in )missing\b|(?<=larger )dt\b"
+)
 
 
 def _column(*flags: str, help: str) -> Any:
@@ -27,7 +33,9 @@ class LogOptions:
         Columns, _column("-y", help="An observation: a name, or a position from 1. Repeatable.")
     ] = None
     actions: Annotated[Columns, _column("-u", help="An action. Repeatable.")] = None
-    time: Annotated[Columns, _column(help="The time; twice for a date and a time.")] = None
+    time: Annotated[
+        Columns, _column(help="The time; twice for a date and a time; '' for none.")
+    ] = None
     dt: Annotated[float | None, Option(help="Seconds between ticks.")] = None
     missing: Annotated[
         list[str] | None, Option(help="A value that stands for no reading. Repeatable.")
@@ -36,19 +44,30 @@ class LogOptions:
     time_format: Annotated[
         str | None, Option(help="A strptime pattern, or the time's unit, such as ms.")
     ] = None
-    encoding: Annotated[str, Option(help="The text encoding.")] = "utf-8"
+    encoding: Annotated[str | None, Option(help="The text encoding, if not UTF-8.")] = None
 
     def read(self, path: Path, model: "Signals | None" = None) -> "Record":
-        """Read a log. Columns that no option names are those that the model was fitted on."""
+        """Read a log. What no option says is as it was for the model's own logs."""
         from streamplg.logs import read_log
 
-        options = asdict(self)
+        given = {name: value for name, value in asdict(self).items() if value not in (None, [])}
+        options: dict[str, Any] = {}
         if model is not None:
-            options["observations"] = self.observations or model.observations
-            options["actions"] = self.actions or model.actions
-        if not options["observations"]:
+            options = msgspec.structs.asdict(model.reading) if model.reading else {}
+            options |= {"observations": model.observations, "actions": model.actions}
+        if self.time:  # another column need not be spelled like the model's
+            options.pop("time_format", None)
+        options |= given
+        if "observations" not in options:
             raise DataError("name at least one observation with -y COLUMN")
-        return read_log(path, **options)
+        options["time"] = list(filter(None, options.get("time", ())))
+        try:
+            return read_log(path, **options)
+        except DataError as error:
+            message = _OPTION.sub(lambda found: "--" + found[0].replace("_", "-"), str(error))
+            if not self.time and any(f"no column {t!r}" in message for t in options["time"]):
+                message += "; set --time COLUMN, or leave out time for one tick a row"
+            raise DataError(message.replace("leave out time", "set --time ''")) from None
 
 
 def reads_logs(command: Callable[..., None]) -> Callable[..., None]:

@@ -27,7 +27,9 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], labels: int =
 
     result = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for index, title in enumerate(header):
-        result.add_column(printable(title), justify="left" if index < labels else "right")
+        result.add_column(
+            printable(title), justify="left" if index < labels else "right", overflow="fold"
+        )
     for row in rows:
         result.add_row(*(f"{x:.4g}" if isinstance(x, float) else printable(str(x)) for x in row))
     return result

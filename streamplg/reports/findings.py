@@ -10,6 +10,7 @@ from streamplg.fitting import Evaluation
 from streamplg.fitting.responses import ROUGH, Response
 
 _CHANCE = 0.01  # white errors are called correlated once in a hundred logs
+_SHAPELESS = 0.4  # numbers that miss a response by this part of its peak would mislead
 _SLIGHT = 0.1  # a correlation below this explains under 1% of the errors' variance
 
 
@@ -88,11 +89,21 @@ class Findings:
             [
                 self.whole.observations[i],
                 self._whiteness(i),
-                *(_percent(each.free_run[i]) for each in runs.values()),
+                *(self._free_run(each, i) for each in runs.values()),
             ]
             for i in channels
         ]
         return Table(title, ["observation", "one-step errors", *runs], rows, 2)
+
+    def _free_run(self, found: Evaluation, channel: int) -> str:
+        """The fit is relative to the movement, so on a step test's flat end it would mislead."""
+
+        def span(each: Evaluation) -> float:
+            y = np.concatenate([[], *(trace.record.y[:, channel] for trace in each.traces)])
+            return float(np.ptp(known)) if len(known := y[~np.isnan(y)]) else 0.0
+
+        fit = found.free_run[channel]
+        return "too flat" if fit < 0.5 and span(found) < span(self.whole) / 5 else _percent(fit)
 
     def _whiteness(self, channel: int) -> str:
         chance, correlation = self.judged.whiteness[channel], self.judged.correlation[:, channel]
@@ -142,6 +153,8 @@ def _effect(response: Response) -> list[str]:
         overshoots = shape.kind == "settles" and share.max() > 1 + ROUGH
         words += ["starts the wrong way"] * bool(share[: share.argmax() + 1].min() < -ROUGH)
         words += [f"overshoots by {share.max() - 1:.0%}"] * bool(overshoots)
+    if shape.misfit > _SHAPELESS:
+        words = [f"no simple shape; peaks at {_number(curve[np.abs(curve).argmax()])}"]
     tick = dt or 1.0
     dead = "-" if np.isnan(shape.dead_time) else span(round(shape.dead_time / tick, 1) * tick)
     return [response.action, response.observation, ", ".join(words), dead, gain]

@@ -32,7 +32,7 @@ h2 { font-size: 1.15em; margin: 1.6em 0 .3em; }
 h1, h2, p, figcaption { overflow-wrap: anywhere; }
 p { margin: .4em 0; }
 .warning { background: #fff4e0; border-left: 4px solid #e69f00; padding: 8px 12px; }
-.table { overflow: auto; max-height: 24.9em; margin: .6em 0; }
+.table { overflow: auto; max-height: 29em; margin: .6em 0; }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
 th, td { padding: 3px min(20px, 2.5vw) 3px 0; text-align: right; border-bottom: 1px solid #e4e6ea; }
 th { position: sticky; top: 0; background: white; vertical-align: bottom; font-weight: 600; }

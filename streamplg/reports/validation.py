@@ -45,7 +45,7 @@ def validation_page(findings: Findings, records: Sequence[Record], title: str) -
     if shown := menus.shown():
         page.plots(*shown, pinned=True)
     trace = max(whole.traces, key=lambda each: len(each.free), default=None)
-    if trace is None or min(len(trace.free), menus.points) < 0.8 * ticks:
+    if trace is None or min(len(trace.free), menus.points) < 0.95 * ticks:
         _add_overview(page, menus, whole, records)
     if trace:
         _add_forecasts(page, menus, whole, trace)

@@ -51,6 +51,7 @@ def test_watch_shows_the_librarys_forecast_for_every_row(folder, fitted):
             f.step(record.y[t], record.u[t])
             shown, expected = json.loads(machine.stdout.readline()), f.forecast(10)
             assert (shown["stream"], shown["seq"]) == ("oven", t)
+            assert shown["t"] == record.times.seconds[t] == pytest.approx(t + 0.005, abs=0.006)
             assert_array_equal(shown["mean"], expected.mean)
             assert_array_equal(shown["std"], expected.std)
             assert f"{expected.mean[-1, 0]:.6g} ±" in person.stdout.readline()
