@@ -21,8 +21,8 @@ def simulate(
 ) -> tuple[Array, Array]:
     """Return the noise-free y and the commanded u of a plant that starts at rest at its offsets.
 
-    `loads` are added to the actions, `gain` scales their effect, and `noise` is the sensors'. A loop
-    whose filter starts `settled` is spared the covariance's updates.
+    `loads` are added to the actions, `gain` scales their effect, and `noise` is the sensors'.
+    A loop whose filter starts `settled` is spared the covariance's updates.
     """
     lds, n = plant.lds, plant.order
     system = plant.form.system.copy()
