@@ -41,7 +41,8 @@ class Criterion:
     def __init__(self, data: Dataset, horizon: int = 1) -> None:
         z, age, p = np.ascontiguousarray(data.z), data.age, data.p
         self.z, self.p, self.horizon = z, p, horizon
-        self.count = len(z) * p  # of errors
+        self._scored = data.scored
+        self.count = p * (len(z) if data.scored is None else max(int(data.scored.sum()), 1))
         self.stretches = list(pairwise([*np.flatnonzero(age == 0).tolist(), len(z)]))
 
     def covariances(self, system: Innovations, starts: Array) -> Array:
@@ -49,7 +50,7 @@ class Criterion:
         sums = np.zeros((self.horizon, self.p, self.p))
         for _, _, h, rows in self._errors(system, starts, _NONE, len(self.z)):
             sums[h] += rows[:, :, 0] @ rows[:, :, 0].T
-        return sums / len(self.z) + FLOOR * np.eye(self.p)
+        return sums * self.p / self.count + FLOOR * np.eye(self.p)
 
     def loss(self, covariances: Array) -> float:
         if not np.all(np.abs(covariances) < 1e30):
@@ -69,7 +70,9 @@ class Criterion:
         block = -(-len(self.z) // blocks)
         grams: list[dict[int, Array]] = [{} for _ in starts]
         for stretch, tick, h, rows in self._errors(system, starts, entries, block):
-            white = np.dot(weights[h], rows.reshape(self.p, -1)).reshape(-1, rows.shape[2])
+            white = np.dot(weights[h], rows.reshape(self.p, rows[0].size)).reshape(
+                -1, rows.shape[2]
+            )
             grams[stretch][tick // block] = grams[stretch].get(tick // block, 0) + white.T @ white
         sums, moves = (
             np.zeros((blocks, count + 1, count + 1)),
@@ -121,7 +124,10 @@ class Criterion:
                 rows = np.empty((p, ticks, width))
                 propagate(W, entries, self.z[begin : begin + ticks], state, causes, rows)
                 rows = np.ascontiguousarray(rows[:, :, kept])
-                yield stretch, begin, 0, rows
+                scored = (
+                    slice(None) if self._scored is None else self._scored[begin : begin + ticks]
+                )
+                yield stretch, begin, 0, rows[:, scored]
                 if back:
                     past = np.concatenate([past[:, -back:], rows], axis=1)
                 for j, (response, slope) in enumerate(responses, 1):
@@ -131,7 +137,7 @@ class Criterion:
                         e = np.ascontiguousarray(earlier[:, :, -1].T)
                         for channel in range(p):
                             rows[channel] += np.dot(e, slope[channel])
-                    yield stretch, begin, j, rows
+                    yield stretch, begin, j, rows[:, scored]
                 begin += ticks
 
 

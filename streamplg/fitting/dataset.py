@@ -28,6 +28,7 @@ class Dataset:
     scale: Array
     signals: Signals
     direct: bool = False  # whether an action may show in its own tick's observation
+    scored: NDArray[np.bool_] | None = None  # the ticks that a criterion counts, if not all
 
     @property
     def p(self) -> int:
@@ -48,7 +49,8 @@ class Dataset:
         ticks = np.arange(len(kept))
         begins = np.diff(kept, prepend=False) | (self.age == 0)
         age = ticks - np.maximum.accumulate(np.where(begins, ticks, 0))
-        return replace(self, z=self.z[kept], age=age[kept])
+        scored = None if self.scored is None else self.scored[kept]
+        return replace(self, z=self.z[kept], age=age[kept], scored=scored)
 
     def delayed(self, delays: Sequence[int]) -> "Dataset":
         """Return the data with each action later by its delay.

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from numbers import Integral
 from typing import Literal
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from streamplg.cplg import CPLG
@@ -11,7 +12,7 @@ from streamplg.errors import FitError
 from streamplg.fitting.ce import fit_ce
 from streamplg.fitting.conversion import to_model
 from streamplg.fitting.criterion import Criterion
-from streamplg.fitting.dataset import as_records, dataset
+from streamplg.fitting.dataset import Dataset, as_records, dataset
 from streamplg.fitting.effects import doubtful
 from streamplg.fitting.ensemble import fit_ensemble, is_ensemble
 from streamplg.fitting.likelihood import affordable, best_system, doubtful_effects
@@ -57,14 +58,26 @@ def fit(
         return fit_ce(records, order)
     if rest is not None:
         records = [with_rest(record, rest) for record in records]
-    log = prepared(dataset(records, direct), order)
+    data, from_one_start = dataset(records, direct), len(records) * (rest is None)
+    model = _fitted(data, order, method, from_one_start, progress)
+    unknown = model.unknown_effects
+    doubted = [i for i, name in enumerate(data.names) if i >= data.p and name in unknown]
+    if doubted and np.abs(np.linalg.eigvals(model.lds.A)).max() > 1:
+        # With too little dither an unstable plant fits as well as any, but would not forecast.
+        model = _fitted(data.without(doubted), order, method, from_one_start, progress)
+        model.unknown_effects = {**model.unknown_effects, **unknown}
+    return model
+
+
+def _fitted(data: Dataset, order: int | None, method: str, records: int, progress: bool) -> CPLG:
+    log = prepared(data, order)
     if method == "subspace":
         system, doubts = subspace_system(log, order), {}
         if affordable(log.whole, len(system.A)):
             doubts = doubtful(log.whole, started(Criterion(log.whole), system))
         model = to_model(system, log.data)
-    elif rest is None and is_ensemble(log.data, len(records), order):
-        model, doubts = fit_ensemble(log, order, progress), {}
+    elif is_ensemble(log.data, records, order):
+        model, doubts = fit_ensemble(log, order, progress)
     else:
         system, delays, doubts = best_system(log, order, progress)
         model = to_model(system, log.data, delays)

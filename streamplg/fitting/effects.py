@@ -7,10 +7,12 @@ from streamplg.fitting.criterion import Criterion, directions
 from streamplg.fitting.dataset import Dataset
 from streamplg.fitting.moments import Moments
 from streamplg.fitting.refinement import Curvature, Estimate, free_entries
+from streamplg.fitting.subspace import Innovations
+from streamplg.records import Array
 
 # The largest standard error of a step response: over its own size, and over the strongest one's.
-_OWN_DOUBT, _DOUBT = 0.5, 0.2
-_STEPS = 100  # ticks of that response, at most
+_OWN_DOUBT, _DOUBT = 0.5, 0.3
+_STEPS = 40  # ticks of that response, at most
 
 
 def redundant(data: Dataset) -> dict[str, str]:
@@ -52,14 +54,17 @@ def controlled(data: Dataset, moments: Moments) -> dict[str, str]:
 def doubtful(data: Dataset, estimate: Estimate) -> dict[str, str]:
     """Return the actions whose step response the likelihood leaves open. The data have no gaps."""
     system, starts, covariances, loss = estimate
-    (n, p), names = system.K.shape, data.names[data.p :]
-    if not names or loss == np.inf:
+    if data.z.shape[1] == data.p or loss == np.inf:
         return {}
     criterion, entries = Criterion(data), free_entries(system, data.direct)
     curvature = Curvature(criterion.slopes(system, starts, entries, covariances).blocks[0])
-    # Each column is a change of the entries by one standard error, independent of the others.
-    errors = curvature.vectors / np.sqrt(criterion.count * (curvature.values + 1e-13))
-    W, dW = system.matrix, np.tensordot(errors.T, directions(system, entries), 1)
+    dW = np.tensordot(curvature.standard_errors(), directions(system, entries), 1)
+    return too_uncertain(data, system, dW / np.sqrt(criterion.count))
+
+
+def too_uncertain(data: Dataset, system: Innovations, dW: Array) -> dict[str, str]:
+    """Like `doubtful`, given independent changes of the system's matrix by one standard error."""
+    W, (n, p), names = system.matrix, system.K.shape, data.names[data.p :]
     growth = max(np.abs(np.linalg.eigvals(system.A)).max() - 1, 1 / _STEPS)
     steps = max(min(int(1 / growth), int(data.age.max()) // 4), 1) + 1
     drive, slopes = W[:, n + p : -1], dW[:, :, n + p : -1]

@@ -16,6 +16,7 @@ from streamplg.cplg import CPLG
 from streamplg.fitting.conversion import in_users_units
 from streamplg.fitting.criterion import FLOOR
 from streamplg.fitting.dataset import Dataset
+from streamplg.fitting.effects import too_uncertain
 from streamplg.fitting.preparation import Log
 from streamplg.fitting.refinement import Curvature
 from streamplg.fitting.subspace import Innovations, Subspace
@@ -48,7 +49,8 @@ def is_ensemble(data: Dataset, records: int, order: int | None) -> bool:
     return bool(records >= _MANY and short and data.p <= _WIDEST and (order or 1) <= _ORDERS[-1])
 
 
-def fit_ensemble(log: Log, order: int | None, progress: bool) -> CPLG:
+def fit_ensemble(log: Log, order: int | None, progress: bool) -> tuple[CPLG, dict[str, str]]:
+    """Return the model, and the actions whose effect stays in doubt."""
     data, p, longest = log.whole, log.data.p, len(log.moments.sums) - 1
     ticks, space = _compressed(data), Subspace(log.moments, p, data.direct)
     orders = [order] if order else [n for n in _ORDERS if n <= longest * p]
@@ -59,9 +61,13 @@ def fit_ensemble(log: Log, order: int | None, progress: bool) -> CPLG:
         found.append((deviance + 2 * unknowns, n, parameters))
         if min(found)[1] <= n - 2:
             break
-    _, n, (M, L, x0, P) = min(found)
-    W = np.insert(M, [n] * p, 0.0, axis=1)
-    return in_users_units(Innovations.of(W, np.eye(p)), data, L, x0[:, 0], P @ P.T)
+    _, n, best = min(found)
+    system = Innovations.of(np.insert(best.M, [n] * p, 0.0, axis=1), np.eye(p))
+    model = in_users_units(system, data, best.L, best.x0[:, 0], best.P @ best.P.T)
+    slopes = _directions(best, data.direct)
+    errors = Curvature(_deviance(best, slopes, ticks)[1], evenly=True).standard_errors()
+    dW = np.insert(np.tensordot(errors, slopes.M, 1), [n] * p, 0.0, axis=2)
+    return model, too_uncertain(data, system, dW)
 
 
 def _compressed(data: Dataset) -> list[_Tick]:
@@ -88,17 +94,20 @@ def _from_system(system: Innovations) -> _Parameters:
     return _Parameters(M, L, np.zeros((n, 1)), np.eye(n))
 
 
-def _scored(now: _Parameters, ticks: list[_Tick], direct: bool) -> tuple[float, _Parameters]:
-    """Return the least deviance near `now`, and the parameters that have it."""
+def _directions(now: _Parameters, direct: bool) -> _Parameters:
+    """Return the derivatives by each free entry."""
     free = _Parameters(*(np.ones(each.shape, dtype=bool) for each in now))
-    n, p = len(now.x0), len(ticks[0].y)
+    n, p = len(now.x0), len(now.M) - len(now.x0)
     free.M[:p, n:-1] = direct
     masks = [free.M, np.tril(free.L), free.x0, np.tril(free.P)]
     ones = np.eye(sum(mask.size for mask in masks))[np.concatenate(masks, axis=None)]
     parts = np.split(ones, np.cumsum([mask.size for mask in masks])[:-1], axis=1)
-    slopes = _Parameters(
-        *(x.reshape(-1, *mask.shape) for x, mask in zip(parts, masks, strict=True))
-    )
+    return _Parameters(*(x.reshape(-1, *mask.shape) for x, mask in zip(parts, masks, strict=True)))
+
+
+def _scored(now: _Parameters, ticks: list[_Tick], direct: bool) -> tuple[float, _Parameters]:
+    """Return the least deviance near `now`, and the parameters that have it."""
+    slopes = _directions(now, direct)
     none, damping = _Parameters(*(each[:0] for each in slopes)), 1e-2
     for _ in range(_STEPS):
         before, gram = _deviance(now, slopes, ticks)

@@ -40,16 +40,16 @@ def best_system(
 ) -> tuple[Innovations, Delays, dict[str, str]]:
     """Return the system, its dead times, and the actions whose effect stays in doubt."""
     sample = _sample(log.whole)
-    if order and not affordable(sample, order):
+    if not (affordable(sample, order) if order else _searched(sample)):
         return subspace_system(log, order), (), {}
     ladder = Ladder(log, sample)
     found: list[Candidate] = []
     climbed, plain = _climb(log, ladder, [order] if order else _searched(sample), progress)
-    least = min((rung.estimate.loss for rung in climbed), default=0.0)
+    least = min(rung.estimate.loss for rung in climbed)
     for rung in tracked(climbed, "Comparing forecasts", progress):
         if rung is plain or rung.estimate.loss < least + _HOPELESS or rung.order >= 8:
             found += _candidates(log, sample, rung)
-    if not (order or (plain and _is_ample(log, plain))):
+    if not (order or _is_ample(log, plain)):
         found += _from_subspace(log, sample, ladder)
     best = _chosen(found, plain, sample)
     system = _finished(log, best, len(sample.z) < len(log.whole.z), progress)
@@ -59,12 +59,11 @@ def best_system(
 def doubtful_effects(log: Log) -> dict[str, str]:
     """Return the doubts of `best_system`, without its search for the best forecasts."""
     sample = _sample(log.whole)
-    return _doubts(log, _climb(log, Ladder(log, sample), _searched(sample), False)[1])
+    orders = _searched(sample)
+    return _doubts(log, _climb(log, Ladder(log, sample), orders, False)[1]) if orders else {}
 
 
-def _climb(
-    log: Log, ladder: Ladder, orders: list[int], progress: bool
-) -> tuple[list[Rung], Rung | None]:
+def _climb(log: Log, ladder: Ladder, orders: list[int], progress: bool) -> tuple[list[Rung], Rung]:
     """Return the rungs up to where more states bring nothing, and the one of most merit."""
     climbed: list[Rung] = []
     plain, failures = None, 0
@@ -76,7 +75,7 @@ def _climb(
             plain, failures = rungs[-1], 0
         elif (failures := failures + 1) >= (2 if _is_ample(log, plain) else _PATIENCE):
             break
-    return climbed, plain
+    return climbed, min(climbed, key=lambda rung: rung.merit)
 
 
 def _is_ample(log: Log, rung: Rung) -> bool:
@@ -96,7 +95,7 @@ def affordable(data: Dataset, order: int, budget: float = _REFINED) -> bool:
 
 def _searched(sample: Dataset) -> list[int]:
     rows, m = len(sample.z), sample.z.shape[1]
-    fitting = [n for n in ORDERS if n == 1 or 4 * n * (m + sample.p) < rows * sample.p]
+    fitting = [n for n in ORDERS if n < sample.p + 1 or 4 * n * (m + sample.p) < rows * sample.p]
     return [n for n in fitting if n >= sample.p / 2 and affordable(sample, n, _SEARCHED)]
 
 
@@ -142,10 +141,8 @@ def _from_subspace(log: Log, sample: Dataset, ladder: Ladder) -> Iterator[Candid
         yield Candidate(system, none, 0, loss, loss + optimism + _STATE_COST * n / sample.p)
 
 
-def _chosen(found: list[Candidate], rung: Rung | None, sample: Dataset) -> Candidate:
+def _chosen(found: list[Candidate], rung: Rung, sample: Dataset) -> Candidate:
     """Return the plain system, unless another forecasts better by more than luck."""
-    if rung is None:
-        return min(found, key=lambda each: each.held_out)
     plain = next(each for each in found if each.system is rung.estimate.system)
     # A filter that remembers much of a stretch has not been put to the test by it.
     slowest = max(1 - 10 * np.mean(sample.age == 0), _memory(plain.system))
@@ -186,8 +183,6 @@ def _finished(log: Log, best: Candidate, more_ticks: bool, progress: bool) -> In
     return estimate.system if needed and outside else moved.system
 
 
-def _doubts(log: Log, rung: Rung | None) -> dict[str, str]:
-    if rung is None:
-        return {}
+def _doubts(log: Log, rung: Rung) -> dict[str, str]:
     data = log.whole.delayed(rung.delays)
     return doubtful(data, started(Criterion(data), rung.estimate.system))

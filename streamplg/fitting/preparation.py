@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamplg.fitting.autoregression import akaike_window, feedback, opposition
 from streamplg.fitting.dataset import Dataset
@@ -42,7 +43,16 @@ def prepared(data: Dataset, order: int | None) -> Log:
     # of the controller. Only the first step ahead is then a fair test.
     reacts = z.shape[1] > p and _under_feedback(moments.shortened(lags), p)
     horizon = 1 if reacts else min(HORIZON, max(int(data.age.max()) // 3, 1))
-    return Log(data, replace(data, z=z), moments, lags, horizon, unknown)
+    return Log(data, replace(data, z=z, scored=_measured(data)), moments, lags, horizon, unknown)
+
+
+def _measured(data: Dataset) -> NDArray[np.bool_] | None:
+    """Return the ticks to score. Drawn values feed the filter, but would reward their ARX model."""
+    missing = np.isnan(data.z[:, : data.p])
+    if not missing.any():
+        return None
+    complete = ~missing.any(axis=1)
+    return np.asarray(complete if complete.mean() > 0.5 else ~missing.all(axis=1))
 
 
 def _under_feedback(moments: Moments, p: int) -> bool:

@@ -94,6 +94,10 @@ class Curvature:
         self.values, self.vectors = np.maximum(values, 0.0), scale[:, None] * vectors
         self._pull = gram[-1, :-1] @ self.vectors
 
+    def standard_errors(self) -> Array:
+        """Return rows of independent changes, each of which raises the quadratic by 1."""
+        return np.transpose(self.vectors / np.sqrt(self.values + 1e-13))
+
     def step(self, damping: float) -> Array:
         return np.append(self.vectors @ (-self._pull / (self.values + damping)), 1.0)
 

@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
+from scipy.linalg import block_diag, expm, logm
+from scipy.signal import lfilter
 
 from streamplg.cplg import CPLG
 from streamplg.records import Record
@@ -20,6 +21,10 @@ class Plant(NamedTuple):
         n, p = len(self.A), len(self.H)
         Q, R = self.process**2 * np.eye(n), self.sensor**2 * np.eye(p)
         return CPLG.from_lds(self.A, self.B, self.H, Q, R)
+
+    def sampled_faster(self, factor):
+        A = expm(logm(self.A).real / factor)
+        return self._replace(A=A, B=self.B / factor**0.5, process=self.process / factor**0.5)
 
     def log(self, ticks, seed=0, gain=0.0, dither=1.0, u=None, start=0.0):
         """Simulate under u[t] = -gain y[t] + excitation, with the first channel fed back."""
@@ -54,6 +59,20 @@ def random_plant(n, p=1, l=1, seed=0):
 def first_order(pole, gain, process=0.1, sensor=0.1):
     """x' = pole x + gain u."""
     return Plant(np.array([[pole]]), np.array([[gain]]), np.eye(1), process, sensor)
+
+
+def heater(u, noise, seed=0):
+    """0.8 °C/%, a time constant of 120 ticks and a dead time of 45, from rest at 20 °C."""
+    pole = np.exp(-1 / 120)
+    y = 20 + lfilter([0] * 46 + [0.8 * (1 - pole)], [1, -pole], u)
+    return Record(y + noise * np.random.default_rng([seed, 4]).standard_normal(len(u)), u)
+
+
+def heater_figures(model):
+    """Return the gain, the slowest time constant and the ticks before any response."""
+    A, B, H = model.lds.A, model.lds.B, model.lds.H
+    dead = next(k for k in range(model.order) if (H @ np.linalg.matrix_power(A, k) @ B).any())
+    return steady_gain(model).item(), -1 / np.log(np.abs(np.linalg.eigvals(A)).max()), dead
 
 
 def with_gaps(record, share, seed=0):

@@ -73,6 +73,24 @@ def n4sid(y: np.ndarray, u: np.ndarray, order: int, future: int = 20):
         )
 
 
+def armax(y: np.ndarray, u: np.ndarray, order: int):
+    """SIPPY's prediction-error fit of one observation and one action."""
+    from sippy_unipi import system_identification
+
+    with contextlib.redirect_stdout(io.StringIO()):
+        return system_identification(
+            y.T.copy(), u.T.copy(), "ARMAX", ARMAX_orders=[order] * 3 + [0], ARMAX_mod="OPT"
+        )
+
+
+def arima(y: np.ndarray, u: np.ndarray, order: int):
+    """statsforecast's conditional sum of squares, with the lagged action as regressors."""
+    from statsforecast.models import ARIMA
+
+    lagged = sliding_window_view(u[:-1, 0], order)[:, ::-1].copy()
+    return ARIMA(order=(order, 0, order), method="CSS").fit(y[order:, 0].copy(), lagged)
+
+
 class N4SID(Peer):
     def fit(self, runs: list[np.ndarray]) -> None:
         z = np.vstack(runs)
