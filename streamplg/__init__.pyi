@@ -3,6 +3,7 @@ from .control import Policy as Policy
 from .control import Weights as Weights
 from .cplg import CPLG as CPLG
 from .errors import StreamplgError as StreamplgError
+from .export import export_c as export_c
 from .filtering import Filter as Filter
 from .filtering import Forecast as Forecast
 from .filtering import Model as Model

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from streamplg.cli import control, demo, excite, feeds, models, offline, serving
+from streamplg.cli import control, demo, excite, export, feeds, models, offline, serving
 from streamplg.errors import StreamplgError
 
 app = typer.Typer(
@@ -25,6 +25,7 @@ for _command in (
     feeds.publish,
     feeds.watch,
     control.rehearse,
+    export.export_c,
     control.steer,
 ):
     app.command()(_command)
