@@ -53,7 +53,7 @@ def test_fit_says_how_far_to_trust_the_model(command, tmp_path):
 
 
 def test_a_log_that_starts_with_its_step_needs_the_rest_before_it(command):
-    record = heater().simulate(np.full(600, 50.0), seed=0)
+    record = heater().simulate(np.full(1200, 50.0), seed=0)
     np.savetxt("step.csv", np.hstack([record.y, record.u]), "%.3f", ",", header="T1,Q1")
     line = "fit step.csv -y T1 -u Q1 -o step.json"
     assert "could not show the effect of Q1" in command(line)
