@@ -21,6 +21,7 @@ Response = NDArray[np.complex128]
 _SLOWEST = 1e-7  # radians a tick; a slower mode is an integrator
 _POINTS = 40  # frequencies in a decade
 _SPAN_IN_NOISE = 300  # how far an action without limits is taken to move the observations
+_BROAD = 100.0  # times what the actions can do
 _MOST_BOOST = 4.0
 _UNLIMITED_TICKS = 1000.0  # the longest time scale, where no limits give one
 # Loads and setpoints never decay, and no action reaches them. A faint discount bounds their cost.
@@ -102,7 +103,21 @@ class Plant:
             np.exp(np.interp(np.log(frequency), np.log(self.frequencies), np.log(envelope)))
         )
 
-    def with_loads(self, wander: Array, P0: Array | None = None) -> CPLG:
+    def at_unknown_rest(self) -> Array:
+        """Return the covariance of a plant that rests, at a level that nobody knows yet.
+
+        A prior that is broad in every direction would read wild rates into the first samples'
+        noise, and the loop would start with a kick.
+        """
+        near_rest = (1 + 1e-3 / self.ticks) * np.eye(self.n) - self.form.A
+        levels = np.pad(np.linalg.solve(near_rest, self.form.B), ((0, self.p), (0, 0)))
+        # What the actions cannot move is put down to the loads at the sensors.
+        levels = np.hstack([levels, np.eye(len(self.A))[:, self.n + self.rank :]])
+        sizes = np.linalg.norm(self.H @ levels / self.ranges[:, None], axis=0)
+        levels = _BROAD * levels[:, sizes > 0] / sizes[sizes > 0]
+        return np.asarray(levels @ levels.T)
+
+    def with_loads(self, wander: Array, P0: Array) -> CPLG:
         """Return the observer's model, whose loads move by `wander` each tick."""
         form, lds, p, blocks = self.form, self.model.lds, self.p, scipy.linalg.block_diag
         signals = self.model.signals
@@ -113,7 +128,7 @@ class Plant:
             Q=blocks(self.noise[p:, p:], np.diag(wander**2)),
             R=self.noise[:p, :p],
             x0=np.pad(form.mean, (0, p)),
-            P0=blocks(form.factor @ form.factor.T, 100 * np.diag(wander**2)) if P0 is None else P0,
+            P0=P0,
             S=np.pad(self.noise[p:, :p], ((0, p), (0, 0))),
             D=lds.D,
             y_offset=lds.y_offset,

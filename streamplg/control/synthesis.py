@@ -68,7 +68,8 @@ def _weighted(plant: Plant, weights: Weights) -> Regulator:
 def _assemble(
     plant: Plant, settings: Settings, regulator: Regulator, observer: Observer, lag: float
 ) -> Design:
-    model, lds, n = plant.with_loads(observer.wander), plant.model.lds, len(plant.A)
+    model = plant.with_loads(observer.wander, observer.covariance + plant.at_unknown_rest())
+    lds, n = plant.model.lds, len(plant.A)
     on_rest = regulator.gain[:, n:]
     bias = -on_rest @ np.r_[lds.y_offset, lds.u_offset]
     gain = np.column_stack([regulator.gain[:, :n] @ model.form.to_latent, on_rest, bias])

@@ -14,7 +14,8 @@ HEADER = ("plant", "stable", "overshoot", "settles in")
 
 
 def _duration(ticks: float, dt: float | None) -> str:
-    return f"{ticks * dt:.4g} s" if dt else f"{ticks:.4g} ticks"
+    rounded = float(f"{ticks * (dt or 1):.3g}")
+    return f"{rounded:g} s" if dt else f"{rounded:g} ticks"
 
 
 def _label(run: Rehearsal, dt: float | None) -> str:

@@ -232,3 +232,11 @@ def test_a_linear_psim_is_a_settled_cplg(phi):
     ours = linear(f.to_model()).filter().run(y + 100, u - 7).mean[200:]
     theirs = f.to_model().filter(learn=False, robust=False).run(y + 100, u - 7)
     assert np.sqrt(np.mean(((ours - theirs.mean[200:]) / theirs.std[200:]) ** 2)) < 0.1
+
+
+def test_a_loop_that_starts_at_its_setpoint_starts_without_a_kick():
+    lds = heater(delay=20).lds
+    model = sp.CPLG.from_lds(lds.A, lds.B, lds.H, lds.Q, lds.R, y_offset=21.0)  # a broad prior
+    c, rng = sp.PLQG(model, 61.0, (0, 100)), np.random.default_rng(0)
+    commands = [c.step(61 + 0.1 * rng.standard_normal(), 50.0).item() for _ in range(20)]
+    assert_allclose(commands, 50, atol=10)
