@@ -24,5 +24,5 @@ def load(path: str | os.PathLike[str]) -> Model:
         model = _KINDS[file.kind].from_parameters(file.parameters, file.signals)
     except (msgspec.DecodeError, UnicodeError, RecursionError, DataError, ModelError) as error:
         raise ModelError(f"{path} is not a usable model file: {error}") from None
-    model.unknown_effects = file.unknown_effects
+    model.signals, model.unknown_effects = file.signals, file.unknown_effects
     return model

@@ -4,6 +4,8 @@ A message is one ZeroMQ frame: `kind/stream`, a NUL byte, and a MessagePack map.
 ignored. Packed arrays are little-endian float64 in row order, with NaN where a value is missing.
 """
 
+import math
+from collections.abc import Iterable
 from typing import Annotated, TypeAlias
 
 import msgspec
@@ -125,6 +127,11 @@ def topic(kind: str, name: str) -> bytes:
 
 def frame(kind: str, name: str, message: object) -> bytes:
     return topic(kind, name) + encode(message)
+
+
+def listed(numbers: Iterable[float]) -> list[float | None]:
+    """Return numbers as a message holds them, with None for NaN."""
+    return [None if math.isnan(number) else float(number) for number in numbers]
 
 
 def is_name(name: str) -> bool:

@@ -27,7 +27,8 @@ class ControlOptions:
     rate: Annotated[Numbers, _each("The most that an action may change in a tick.")] = None
     speed: Annotated[float, Option(help="Above 1 is faster, and below 1 is calmer.")] = 1.0
     measured: Annotated[
-        list[str] | None, Option(metavar="NAME", help="An action that is only measured. Repeatable.")
+        list[str] | None,
+        Option(metavar="NAME", help="An action that is only measured. Repeatable."),
     ] = None
     safe: Annotated[Numbers, _each("The action for when observations fail.")] = None
     lowest: Annotated[Numbers, _each("An observation's lowest valid value.")] = None

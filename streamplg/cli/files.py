@@ -4,23 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
-import msgspec
 from typer import Argument, Option
 
-import streamplg as sp
 from streamplg.errors import DataError
 
 LogPath = Annotated[Path, Argument(metavar="LOG", help="CSV, other text, or Parquet.")]
 ModelPath = Annotated[Path, Option(help="The model file.")]
-
-
-def load_model(path: Path) -> "sp.Model":
-    """Return a model whose signals say how its logs were read."""
-    from streamplg.filtering import ModelFile
-
-    model = sp.load(path)
-    model.signals = msgspec.json.decode(path.read_bytes(), type=ModelFile[msgspec.Raw]).signals
-    return model
 
 
 def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> None:

@@ -1,9 +1,6 @@
 """The options that say how to read a log, stated once for every command that reads one."""
 
-import functools
-import inspect
 import re
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 from typer import Option
 
+from streamplg.cli.option_groups import takes
 from streamplg.errors import DataError
 
 if TYPE_CHECKING:
@@ -70,17 +68,4 @@ class LogOptions:
             raise DataError(message.replace("leave out time", "set --time ''")) from None
 
 
-def reads_logs(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the fields of `LogOptions` as options, and pass them to it as `log`."""
-    shared = inspect.signature(LogOptions).parameters
-    own = dict(inspect.signature(command).parameters)
-    del own["log"]
-    parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (shared | own).values()]
-
-    @functools.wraps(command)
-    def wrapper(**options: Any) -> None:
-        command(log=LogOptions(**{name: options.pop(name) for name in shared}), **options)
-
-    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    wrapper.__annotations__ = {each.name: each.annotation for each in parameters}
-    return wrapper
+reads_logs = takes(LogOptions, "log")

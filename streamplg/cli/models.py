@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from typer import Argument, Option
 
 import streamplg as sp
-from streamplg.cli.files import ModelPath, check_outputs, load_model
+from streamplg.cli.files import ModelPath, check_outputs
 from streamplg.cli.log_options import LogOptions, reads_logs
 from streamplg.cli.terminal import console, printable, table
 from streamplg.errors import DataError, FitError
@@ -94,7 +94,7 @@ def evaluate(
     from streamplg.reports.findings import Findings
 
     check_outputs([report], [model, *paths])
-    loaded = load_model(model)
+    loaded = sp.load(model)
     records = [log.read(path, loaded.signals) for path in paths]
     findings = Findings(sp.evaluate(loaded, records, horizon))
     print(printable(f"{model}: {loaded.summary}, on {sum(map(len, records)):,} ticks."))

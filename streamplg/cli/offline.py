@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 import streamplg as sp
-from streamplg.cli.files import LogPath, ModelPath, check_outputs, load_model
+from streamplg.cli.files import LogPath, ModelPath, check_outputs
 from streamplg.cli.log_options import LogOptions, reads_logs
 from streamplg.errors import DataError, ModelError
 
@@ -95,7 +95,7 @@ def _inputs(
     from streamplg.fitting.replay import check_suits
 
     check_outputs([output], [path, model])
-    loaded = load_model(model)
+    loaded = sp.load(model)
     record = log.read(path, loaded.signals)
     check_suits(loaded, record)
     return loaded, record

@@ -24,7 +24,9 @@ class Helm:
         self._design, self._settings = design, settings
         self._held = state[HELD : HELD + len(settings.commanded)]
         self._own = layout.memory_views(state, len(settings.controlled), len(settings.commanded))
+        self.state = state
         self.command: Array = self._own.command
+        self.manual: Array = self._own.manual
 
     @property
     def setpoint(self) -> Array:

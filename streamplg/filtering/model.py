@@ -3,15 +3,15 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from pathlib import Path
 from types import MappingProxyType
 from typing import ClassVar, Generic, Literal, Self, TypeVar
 
 import msgspec
 
+from streamplg.files import write_whole
 from streamplg.filtering.engine import Engine
 from streamplg.filtering.filter import Filter
-from streamplg.records import Signals
+from streamplg.records import Array, Signals
 
 Parameters = TypeVar("Parameters")
 
@@ -62,6 +62,10 @@ class Model(ABC):
     def __repr__(self) -> str:
         return f"<{self.summary}, {self.signals}>"
 
+    def with_learning(self, state: Array) -> Self:
+        """Return this model with what a stream has learned, given the stream's snapshot."""
+        return self
+
     @property
     def dt(self) -> float | None:
         """Seconds between ticks, if known."""
@@ -77,15 +81,4 @@ class Model(ABC):
             self.to_parameters(),
             dict(self.unknown_effects),
         )
-        target = Path(path)
-        draft = target.with_name(f"{target.name}.{os.getpid()}.tmp")
-        try:
-            with draft.open("wb") as file:
-                file.write(msgspec.json.encode(document) + b"\n")
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
-        except OSError as error:
-            raise OSError(error.errno, error.strerror, str(target)) from None
-        finally:
-            draft.unlink(missing_ok=True)
+        write_whole(path, msgspec.json.encode(document) + b"\n")

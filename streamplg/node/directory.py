@@ -33,6 +33,10 @@ class Stream:
         return 0 if math.isnan(last) else int(last) + 1
 
     @property
+    def state(self) -> Array:
+        return self.table.rows[self.row, self.table.at.state :]
+
+    @property
     def helm(self) -> Helm:
         return self.table.helm(self.row)
 

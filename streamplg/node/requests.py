@@ -1,6 +1,5 @@
 """Requests, which unlike samples get an answer."""
 
-import math
 from typing import Any
 
 import msgspec
@@ -69,5 +68,4 @@ def _stream_status(stream: Stream) -> dict[str, Any]:
     if rule.controller is None:
         return status
     helm = stream.helm
-    setpoint = [None if math.isnan(value) else value for value in helm.setpoint.tolist()]
-    return status | {"setpoint": setpoint, "mode": helm.mode, "fault": helm.fault}
+    return status | {"setpoint": wire.listed(helm.setpoint), "mode": helm.mode, "fault": helm.fault}

@@ -12,7 +12,7 @@ import msgspec
 from streamplg import wire
 from streamplg.control import PLQG
 from streamplg.errors import ConfigError
-from streamplg.filtering import Engine, Model
+from streamplg.filtering import Model
 from streamplg.psim import PSIM
 
 MAX_HORIZON = 1000
@@ -82,7 +82,5 @@ class Rule:
             raise Refusal(Reason.OVER_LIMIT, cause)
         return p, l
 
-    def engine(self, p: int, l: int) -> Engine:
-        if self.controller is not None:
-            return self.controller.engine()
-        return (self.model or PSIM(p, l, self.horizon, **self.online)).engine()
+    def model_for(self, p: int, l: int) -> Model:
+        return self.model or PSIM(p, l, self.horizon, **self.online)

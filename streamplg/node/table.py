@@ -44,7 +44,8 @@ class Table:
 
     def __init__(self, rule: Rule, p: int, l: int) -> None:
         self.rule, self.p, self.l = rule, p, l
-        self.engine = rule.engine(p, l)
+        self.model = rule.model_for(p, l)
+        self.engine = (rule.controller or self.model).engine()
         self.at = at = layout.book(p, l, rule.horizon)
         self._blank = np.concatenate([np.full(at.state, np.nan), self.engine.start])
         self._blank[layout.SAMPLES] = self._blank[at.scored : at.std] = 0.0
@@ -123,7 +124,7 @@ class Table:
                 grown = np.empty((2 * row, self._rows.shape[1]))
                 grown[:row] = self._rows
                 self._rows = grown
-                self._helms.clear()  # they are views of the old rows
+                self._helms.clear()
         self._rows[row] = self._blank
         self.names[row : row + 1] = [name]
         return row
@@ -144,8 +145,9 @@ class Table:
 
     def helm(self, row: int) -> Helm:
         """Return the controls of a controlled stream."""
-        if row not in self._helms:
+        helm = self._helms.get(row)
+        if helm is None or helm.state.base is not self._rows:  # the rows move as the table grows
             assert self.rule.controller
             design, settings = self.rule.controller.design, self.rule.controller.settings
-            self._helms[row] = Helm(design, settings, self._rows[row, self.at.state :])
-        return self._helms[row]
+            helm = self._helms[row] = Helm(design, settings, self._rows[row, self.at.state :])
+        return helm

@@ -5,6 +5,7 @@ import functools
 import math
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Self
 
 import msgspec
@@ -13,12 +14,13 @@ import zmq
 import zmq.backend
 
 from streamplg import wire
+from streamplg.errors import ConfigError
 from streamplg.node import Limits, Node, Rule
 from streamplg.node.requests import answer
 from streamplg.node.rules import Reason
 from streamplg.service.http import MetricsServer
 from streamplg.service.metrics import NodeCollector, Traffic
-from streamplg.service.sockets import HELLO, Socket, open_socket
+from streamplg.service.sockets import HELLO, Socket, is_local, open_socket
 
 _BURST = 512  # messages between looks at the other sockets
 _BURST_BYTES = 2**20
@@ -42,7 +44,21 @@ class Endpoints(msgspec.Struct, frozen=True):
 class Server:
     """Binds its sockets and compiles its kernels at once; `run` then serves until `stop`."""
 
-    def __init__(self, rules: Sequence[Rule], limits: Limits, endpoints: Endpoints) -> None:
+    def __init__(
+        self,
+        rules: Sequence[Rule],
+        limits: Limits,
+        endpoints: Endpoints,
+        *,
+        state_dir: Path | None = None,
+        insecure: bool = False,
+    ) -> None:
+        for endpoint in (endpoints.listen, endpoints.publish, endpoints.requests):
+            if not (insecure or is_local(endpoint)):
+                raise ConfigError(
+                    f"cannot bind {endpoint}: anyone who reached it could feed and steer the "
+                    "node; bind 127.0.0.1, or pass --insecure on a network that you trust"
+                )
         self._ready = self._stopping = self._behind = False
         with contextlib.ExitStack() as stack:
             context: zmq.Context[Socket] = zmq.Context()
@@ -64,6 +80,10 @@ class Server:
             send = functools.partial(zmq.backend.Socket.send, self._outputs)
             self._node, self._traffic = Node(rules, send, limits), Traffic()
             http.registry.register(NodeCollector(self._node, self._traffic))
+            if state_dir is not None:
+                from streamplg.service.keeping import Keeper  # it needs POSIX file locks
+
+                stack.callback(Keeper(state_dir, self._node.directory).close)
             self._close = stack.pop_all().close
         self._logged: dict[Reason, tuple[int, float]] = {}
 

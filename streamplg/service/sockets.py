@@ -1,5 +1,6 @@
 """ZeroMQ sockets, opened the same way by the node and the client."""
 
+import ipaddress
 from typing import TypeAlias
 
 import zmq
@@ -11,6 +12,18 @@ Socket: TypeAlias = "zmq.Socket[bytes]"
 # A subscriber subscribes to hello/TOKEN last, and the node answers on that topic. Subscriptions
 # arrive in order, so the answer shows that all of them are in force.
 HELLO = b"hello/"
+
+
+def is_local(endpoint: str) -> bool:
+    """Whether only this machine can reach an endpoint. One that cannot be bound at all is."""
+    transport, _, address = endpoint.rpartition("://")
+    if transport in ("", "ipc", "inproc"):
+        return True
+    host = address.rpartition(":")[0].strip("[]")
+    try:
+        return host == "lo" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
 
 
 def open_socket(

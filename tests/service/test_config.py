@@ -25,7 +25,7 @@ def test_a_model_option_serves_what_the_patterns_leave(config):
     config.write_text(f"horizon = 4\n[limits]\nstreams = 9\n{entry}")
     rules, limits = configure(config, config.with_name("heater.json"))
     assert [(rule.pattern, rule.horizon) for rule in rules] == [("a*", 2), ("*", 4)]
-    assert rules[0].engine(1, 0).learners == ("direct",)
+    assert rules[0].model_for(1, 0).engine().learners == ("direct",)
     assert (rules[1].model.order, limits.streams) == (1, 9)
 
 

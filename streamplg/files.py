@@ -1,0 +1,20 @@
+"""Writing a file so that a crash never leaves half of it."""
+
+import os
+from pathlib import Path
+
+
+def write_whole(path: str | os.PathLike[str], data: bytes) -> None:
+    """Replace the file with all of `data`, or leave it as it was."""
+    target = Path(path)
+    draft = target.with_name(f"{target.name}.{os.getpid()}.tmp")
+    try:
+        with draft.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(target)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(target)) from None
+    finally:
+        draft.unlink(missing_ok=True)
