@@ -26,6 +26,8 @@ def export_c(
     sources = sp.export_c(source, name, precision)
     for path in sources.save(output):
         print(printable(str(path)))
+    if not isinstance(loaded, sp.CPLG):
+        print("the C runs this PSIM's linear expert alone, and does not learn", file=sys.stderr)
     if sources.ranges is not None:
         for row in zip(loaded.signals.observations, sources.origin, sources.ranges, strict=True):
             message = "float holds while {} stays within {:.9g} +/- {:.3g}".format(*row)

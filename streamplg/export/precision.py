@@ -1,10 +1,11 @@
 """How far from the origin float holds a model's forecasts.
 
 Each tick rounds the state's change by about ε (|A − I| |s| + |B| |u|), and the observation by
-ε (|H| |s| + |D| |u| + |y|). At worst these errors repeat, or ring at the filter's worst frequency. They
-grow with the signals, so the tolerance on the next forecast gives a range for those.
+ε (|H| |s| + |D| |u| + |y|). At worst these errors repeat, or ring at the filter's worst
+frequency. They grow with the signals, so the tolerance on the next forecast bounds those.
 """
 
+import contextlib
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +14,7 @@ import scipy.linalg
 from streamplg.control.plant import DISCOUNT
 from streamplg.control.riccati import settled_covariance
 from streamplg.cplg import CPLG
-from streamplg.errors import ModelError
+from streamplg.errors import ControlError, ModelError
 from streamplg.export.origin import centred
 from streamplg.records import LARGEST, Array
 
@@ -81,15 +82,15 @@ def _settled(model: CPLG) -> tuple[Array, Array]:
     form, p, root = model.form, model.form.p, np.sqrt(DISCOUNT)
     noise, H = form.noise @ form.noise.T, form.H
     Q, S, R = noise[p:, p:], noise[p:, :p], noise[:p, :p]
-    # A sensor without noise gets a trace of it, and a state that none can see is left out.
-    R = R + np.diag(1e-12 * np.diag(R + H @ Q @ H.T) + 1e-60)
-    own, P = slice(visible(model)), np.zeros_like(Q)
-    P[own, own] = settled_covariance(
-        root * form.A[own, own], H[:, own], Q[own, own], R, root * S[own]
-    )
-    P = P if np.isfinite(P).all() else Q
+    own, P = slice(visible(model)), Q.copy()
+    # Only scales are at stake, so a tick's noise will do for what never settles.
+    with contextlib.suppress(ControlError), np.errstate(all="ignore"):
+        A = root * form.A[own, own]
+        P[own, own] = settled_covariance(A, H[:, own], Q[own, own], R, root * S[own])
     errors = H @ P @ H.T + R
-    return np.linalg.solve(errors, H @ P @ form.A.T + S.T).T, np.sqrt(np.diag(errors))
+    errors += np.diag(1e-12 * np.diag(errors) + 1e-200)  # sensors may repeat each other exactly
+    gain = np.linalg.solve(errors, H @ P @ form.A.T + S.T).T
+    return np.asarray(gain, dtype=float), np.sqrt(np.diag(errors))
 
 
 def visible(model: CPLG) -> int:

@@ -49,7 +49,7 @@ class CSources:
 def export_c(
     source: Model | PLQG, name: str = "plg", precision: Literal["float", "double"] = "float"
 ) -> CSources:
-    """Return a header, a source and a self-test, whose file names and identifiers begin with `name`.
+    """Return a header, a source and a self-test, whose names and identifiers begin with `name`.
 
     A model gives its guarded filter. A controller begins anew, with its present setpoint and mode.
     """

@@ -23,7 +23,7 @@ def literal(values: ArrayLike, ctype: str) -> str:
 
 
 def quoted(name: str) -> str:
-    """Return a name as a JSON string of ASCII, which can neither end a comment nor hold a trigraph."""
+    """Return a name as a JSON string in ASCII, with no end of a comment and no trigraph."""
     return re.sub(r"[*?\x7f]", lambda found: f"\\u{ord(found[0]):04x}", json.dumps(name))
 
 
