@@ -11,18 +11,17 @@ from streamplg.cplg import CPLG
 from streamplg.errors import FitError
 from streamplg.fitting.ce import fit_ce
 from streamplg.fitting.conversion import to_model
-from streamplg.fitting.criterion import Criterion
 from streamplg.fitting.dataset import Dataset, as_records, dataset
 from streamplg.fitting.effects import doubtful
 from streamplg.fitting.ensemble import fit_ensemble, is_ensemble
 from streamplg.fitting.likelihood import affordable, best_system, doubtful_effects
 from streamplg.fitting.preparation import prepared
-from streamplg.fitting.refinement import started
 from streamplg.fitting.rest import with_rest
 from streamplg.fitting.selection import subspace_system
 from streamplg.records import Record
 
 MAX_ORDER = 128
+_GLANCE = 400  # ticks
 
 
 def fit(
@@ -73,8 +72,10 @@ def _fitted(data: Dataset, order: int | None, method: str, records: int, progres
     log = prepared(data, order)
     if method == "subspace":
         system, doubts = subspace_system(log, order), {}
-        if affordable(log.whole, len(system.A)):
-            doubts = doubtful(log.whole, started(Criterion(log.whole), system))
+        # More ticks only add information, so a glance at the first often settles the matter.
+        glance = log.whole.part(np.arange(len(log.whole.z)) < _GLANCE)
+        if affordable(log.whole, len(system.A)) and doubtful(glance, system):
+            doubts = doubtful(log.whole, system)
         model = to_model(system, log.data)
     elif is_ensemble(log.data, records, order):
         model, doubts = fit_ensemble(log, order, progress)

@@ -6,7 +6,7 @@ from streamplg.fitting.autoregression import feedback
 from streamplg.fitting.criterion import Criterion, directions
 from streamplg.fitting.dataset import Dataset
 from streamplg.fitting.moments import Moments
-from streamplg.fitting.refinement import Curvature, Estimate, free_entries
+from streamplg.fitting.refinement import Curvature, free_entries
 from streamplg.fitting.subspace import Innovations
 from streamplg.records import Array
 
@@ -51,13 +51,14 @@ def controlled(data: Dataset, moments: Moments) -> dict[str, str]:
     }
 
 
-def doubtful(data: Dataset, estimate: Estimate) -> dict[str, str]:
+def doubtful(data: Dataset, system: Innovations, starts: Array | None = None) -> dict[str, str]:
     """Return the actions whose step response the likelihood leaves open. The data have no gaps."""
-    system, starts, covariances, loss = estimate
-    if data.z.shape[1] == data.p or loss == np.inf:
+    if data.z.shape[1] == data.p:
         return {}
+    system = system._replace(K=system.settled_gain())
     criterion, entries = Criterion(data), free_entries(system, data.direct)
-    curvature = Curvature(criterion.slopes(system, starts, entries, covariances).blocks[0])
+    starts = np.zeros((len(criterion.stretches), len(system.A))) if starts is None else starts
+    curvature = Curvature(criterion.slopes(system, starts, entries, system.R[None]).blocks[0])
     dW = np.tensordot(curvature.standard_errors(), directions(system, entries), 1)
     return too_uncertain(data, system, dW / np.sqrt(criterion.count))
 

@@ -25,7 +25,8 @@ from streamplg.records import Array
 
 _MANY, _SHORT, _WIDEST = 20, 400, 8  # trajectories; numbers in each; observations
 _ORDERS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12)
-_STEPS = 60
+_STEPS = 120
+_PRIOR = (20.0, 20.0, 1.0, 20.0)  # precisions, of M, L, x0 and P
 _SETTLED = 0.1  # a gain in twice the log-likelihood that is not worth another step
 
 
@@ -109,21 +110,29 @@ def _scored(now: _Parameters, ticks: list[_Tick], direct: bool) -> tuple[float, 
     """Return the least deviance near `now`, and the parameters that have it."""
     slopes = _directions(now, direct)
     none, damping = _Parameters(*(each[:0] for each in slopes)), 1e-2
+    # A prior about the start, in whose basis the states have unit variance. With few trajectories
+    # it keeps what they hardly show, such as most of P0, from following the noise.
+    prior = sum(w * each.sum(axis=(1, 2)) for w, each in zip(_PRIOR, slopes, strict=True))
+    away, stalls = np.zeros(len(slopes.M)), 0
     for _ in range(_STEPS):
         before, gram = _deviance(now, slopes, ticks)
-        curvature, least = Curvature(gram, evenly=True), before
+        least = before = before + prior * away @ away
+        gram[:-1, :-1] += np.diag(prior)
+        gram[-1, :-1] += prior * away
+        curvature = Curvature(gram, evenly=True)
         for _ in range(10):
             step = curvature.step(damping)[:-1]
             moved = _Parameters(
                 *(x + np.tensordot(step, dx, 1) for x, dx in zip(now, slopes, strict=True))
             )
             with np.errstate(all="ignore"):
-                deviance = _deviance(moved, none, ticks)[0]
+                deviance = _deviance(moved, none, ticks)[0] + np.sum(prior * (away + step) ** 2)
             if deviance < before:
-                now, least, damping = moved, deviance, max(damping / 5, 1e-10)
+                now, away, least, damping = moved, away + step, deviance, max(damping / 5, 1e-10)
                 break
             damping *= 4
-        if before - least < _SETTLED:
+        stalls = stalls + 1 if before - least < _SETTLED else 0
+        if stalls == 3:
             break
     return least, now
 

@@ -185,4 +185,4 @@ def _finished(log: Log, best: Candidate, more_ticks: bool, progress: bool) -> In
 
 def _doubts(log: Log, rung: Rung) -> dict[str, str]:
     data = log.whole.delayed(rung.delays)
-    return doubtful(data, started(Criterion(data), rung.estimate.system))
+    return doubtful(data, *started(Criterion(data), rung.estimate.system)[:2])
