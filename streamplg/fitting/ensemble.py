@@ -116,7 +116,7 @@ def _scored(now: _Parameters, ticks: list[_Tick], direct: bool) -> tuple[float, 
     away, stalls = np.zeros(len(slopes.M)), 0
     for _ in range(_STEPS):
         before, gram = _deviance(now, slopes, ticks)
-        least = before = before + prior * away @ away
+        least = before = before + float(np.sum(prior * away**2))
         gram[:-1, :-1] += np.diag(prior)
         gram[-1, :-1] += prior * away
         curvature = Curvature(gram, evenly=True)
