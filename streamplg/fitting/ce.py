@@ -12,6 +12,7 @@ from numbers import Integral
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from streamplg.cplg import CPLG
 from streamplg.cplg.paper import PaperParameters, from_paper, impulse_response, made_valid
@@ -21,6 +22,7 @@ from streamplg.records import Array, Record
 
 MAX_ORDER = 32
 _ROUNDING = 1e-11  # singular values of Ξ below this part of the largest count as zero
+_OFFSET = 30.0  # standard errors from which an offset is beyond doubt
 _CHANCE = 3.0  # standard errors by which means must exceed what sampling alone would give
 
 
@@ -142,8 +144,27 @@ def _dynamics(y: Array, u: Array, n: int) -> tuple[Array, Array, Array, float]:
     trend /= unit
     g, Gamma = trend[:n], trend[n:].reshape(n, -1)
     eta = whole * (ys @ np.append(-g, 1.0) - np.einsum("ktli,il->kt", us, Gamma))
+    _check_rest(eta, us, whole)
     count = whole.sum() - 1
     return g, Gamma, np.einsum("kt,kti->i", eta, ys[..., :n]) / count, np.sum(eta**2) / count
+
+
+def _check_rest(eta: Array, us: Array, whole: NDArray[np.bool_]) -> None:
+    """Refuse data with an offset, which the means would pass off as an effect of the actions.
+
+    The actions' spread across records shows it up: what they then explain of η is that mistake.
+    """
+    t = int(np.argmax(whole.sum(axis=0)))
+    u, errors = us[whole[:, t], t].reshape(whole[:, t].sum(), -1), eta[whole[:, t], t]
+    if u.size and len(u) > 4 * u.shape[1]:
+        spread, errors = u - u.mean(axis=0), errors - errors.mean()
+        mistake = np.linalg.lstsq(spread, errors)[0]
+        chance = np.std(errors - spread @ mistake) / math.sqrt(len(u))
+        if abs(u.mean(axis=0) @ mistake) > _OFFSET * chance:
+            raise FitError(
+                "CE needs an observation that rests at zero when the actions do, and this one "
+                "does not; subtract the resting values, or use the default method"
+            )
 
 
 def _start(y: Array, u: Array, L: Array) -> tuple[Array, Array]:

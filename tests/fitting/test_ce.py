@@ -107,3 +107,9 @@ def test_other_refusals_name_their_cause():
     ]:
         with pytest.raises(FitError, match=cause):
             fit_ce(given, order)
+
+
+def test_an_offset_is_not_taken_for_an_effect():
+    records = [sp.Record(record.y + 21, record.u) for record in experiment(3000)]
+    with pytest.raises(FitError, match="rests at zero"):
+        fit_ce(records, 2)
