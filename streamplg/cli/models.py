@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from msgspec.structs import replace
 from typer import Argument, Option
 
 import streamplg as sp
@@ -64,7 +63,6 @@ def fit(
         return sp.fit(records, order, method, direct=direct, rest=rest or None, progress=True)
 
     model = train(records, order)
-    model.signals = replace(model.signals, reading=records[0].signals.reading)
     model.save(output)
     ticks = f"{sum(map(len, records)):,} ticks" + (f" of {model.dt:g} s" if model.dt else "")
     ticks += "" if log.time else " (one a row: gaps show only with --time)"

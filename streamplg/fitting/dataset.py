@@ -139,7 +139,8 @@ def common_signals(records: list[Record]) -> Signals:
     dts = [record.dt for record in records if record.dt]
     if dts and max(dts) > 1.05 * min(dts):
         raise DataError(f"the records' ticks differ, from {min(dts):g} s to {max(dts):g} s apart")
-    return Signals(first.observations, first.actions, float(np.median(dts)) if dts else None)
+    dt = float(np.median(dts)) if dts else None
+    return Signals(first.observations, first.actions, dt, first.reading)
 
 
 def _drop_glitches(columns: Array, p: int) -> None:

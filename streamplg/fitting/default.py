@@ -11,7 +11,7 @@ from streamplg.cplg import CPLG
 from streamplg.errors import FitError
 from streamplg.fitting.ce import fit_ce
 from streamplg.fitting.conversion import to_model
-from streamplg.fitting.dataset import Dataset, as_records, dataset
+from streamplg.fitting.dataset import Dataset, as_records, common_signals, dataset
 from streamplg.fitting.effects import doubtful
 from streamplg.fitting.ensemble import fit_ensemble, is_ensemble
 from streamplg.fitting.likelihood import affordable, best_system, doubtful_effects
@@ -51,10 +51,24 @@ def fit(
     if order is not None and not (isinstance(order, Integral) and 1 <= order <= MAX_ORDER):
         raise FitError(f"order must be a whole number from 1 to {MAX_ORDER}, not {order!r}")
     records = as_records(records)
+    if method == "ce" and (direct or rest is not None):
+        raise FitError("method 'ce' takes neither direct nor rest")
     if method == "ce":
-        if direct or rest is not None:
-            raise FitError("method 'ce' takes neither direct nor rest")
-        return fit_ce(records, order)
+        model = fit_ce(records, order)
+    else:
+        model = _fit_known_effects(records, order, method, direct, rest, progress)
+    model.signals = common_signals(records)
+    return model
+
+
+def _fit_known_effects(
+    records: list[Record],
+    order: int | None,
+    method: str,
+    direct: bool,
+    rest: ArrayLike | None,
+    progress: bool,
+) -> CPLG:
     if rest is not None:
         records = [with_rest(record, rest) for record in records]
     data, from_one_start = dataset(records, direct), len(records) * (rest is None)
