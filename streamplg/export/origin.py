@@ -4,12 +4,15 @@ Float has seven digits. They go further on distances from that origin than on le
 than on A, whose diagonal is nearly 1 for a plant that is sampled fast.
 """
 
+import copy
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from streamplg.control import PLQG
 from streamplg.cplg import CPLG
+from streamplg.cplg.reduction import reduce
 from streamplg.kernels.control import layout
 from streamplg.records import Array
 
@@ -53,6 +56,36 @@ def rounded_up(values: Array, ctype: str) -> Array:
     if ctype == "double":
         return nearest
     return np.where(nearest < values, np.nextafter(nearest.astype(np.float32), np.inf), nearest)
+
+
+def without_constants(model: CPLG) -> CPLG:
+    """Return the same filter, with each state that is a known constant moved into the bias.
+
+    No observation corrects such a state, so rounding would pile up in it. A PSIM has one.
+    """
+    lds = model.lds
+    moves = np.hstack([lds.A - np.eye(len(lds.A)), lds.B, lds.Q, lds.P0]).any(axis=1)
+    if moves.all() or not moves.any():
+        return model
+    block, constants = np.ix_(moves, moves), np.where(moves, 0.0, lds.x0)
+    # The constants enter as one more action, which is always 1.
+    form = reduce(
+        replace(
+            lds,
+            A=lds.A[block],
+            B=np.column_stack([lds.B, lds.A @ constants])[moves],
+            D=np.column_stack([lds.D, lds.H @ constants]),
+            u_offset=np.r_[lds.u_offset, 0.0],
+            H=lds.H[:, moves],
+            Q=lds.Q[block],
+            S=lds.S[moves],
+            x0=lds.x0[moves],
+            P0=lds.P0[block],
+        )
+    )
+    result, bias = copy.copy(model), form.system[:, -2:].sum(axis=1)
+    result.form = form._replace(system=np.column_stack([form.system[:, :-2], bias]))
+    return result
 
 
 def centred(model: CPLG, value: str = "double") -> Centred:

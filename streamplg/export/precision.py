@@ -21,7 +21,6 @@ from streamplg.records import LARGEST, Array
 _EPSILON = 2.0**-24
 _TICKS = 1e6  # the longest time scale that is told apart from an integrator's
 _LEAST_RANGE = 100  # standard deviations
-_BROADEST = 1e9  # a prior, in settled standard deviations
 
 
 class Limits(NamedTuple):
@@ -44,6 +43,7 @@ class Scales(NamedTuple):
     std: Array  # of the settled filter's next forecast
     memory: int  # ticks
     actions: Array  # how much of each moves an observation by one standard deviation
+    breadth: float  # the most that the prior spreads an observation, in standard deviations
     reach: float  # the standard deviations from the origin within which float holds
 
 
@@ -74,7 +74,9 @@ def scales(model: CPLG) -> Scales:
     constant = effects @ np.abs(system[:, -1]) / std
     reach = np.min((LIMITS["float"].tolerance / _EPSILON - constant) / growing)
     memory = int(min(1 / decay, 10 * _TICKS)) + n + 1
-    return Scales(std, memory, amounts[:l], max(float(reach), 0.0))
+    spreads = [H @ np.linalg.matrix_power(A, ticks) @ form.factor for ticks in range(n)]
+    breadth = float(np.max(np.linalg.norm(spreads, axis=2) / std))
+    return Scales(std, memory, amounts[:l], breadth, max(float(reach), 0.0))
 
 
 def _settled(model: CPLG) -> tuple[Array, Array]:
@@ -104,7 +106,7 @@ def fit_to_float(model: CPLG, sizes: Scales, setpoint: Array | None) -> tuple[st
     form, about, std = model.form, centred(model), sizes.std
     if std.min() < 1e-12 or max(std.max(), np.abs(form.factor).max()) > 1e14:
         raise _refusal("its variances are beyond float's range")
-    if np.max(np.linalg.norm(form.H @ form.factor, axis=1) / std) > _BROADEST:
+    if _EPSILON * sizes.breadth > LIMITS["float"].tolerance:
         raise _refusal("its first state is too uncertain beside its noise; narrow P0")
     needed = np.maximum(_LEAST_RANGE * std, _wander(model) if setpoint is None else 0.0)
     if setpoint is not None:

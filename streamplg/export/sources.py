@@ -12,7 +12,7 @@ from streamplg.control import PLQG
 from streamplg.control.linear import linear
 from streamplg.errors import ControlError, DataError, ModelError
 from streamplg.export import text
-from streamplg.export.origin import centred, centred_law
+from streamplg.export.origin import centred, centred_law, without_constants
 from streamplg.export.precision import LIMITS, fit_to_float, scales, visible
 from streamplg.export.vectors import HORIZON, vectors
 from streamplg.filtering import Model
@@ -61,7 +61,11 @@ def export_c(
         raise DataError(f"precision must be float or double, not {precision!r}")
     controller = source if isinstance(source, PLQG) else None
     try:
-        model = source.design.observer if isinstance(source, PLQG) else linear(source)
+        model = (
+            source.design.observer
+            if isinstance(source, PLQG)
+            else without_constants(linear(source))
+        )
     except ControlError as error:
         raise ModelError(str(error).replace("a controller", "an export")) from None
     form, signals = model.form, model.signals
@@ -81,6 +85,8 @@ def export_c(
         "real": precision,
         "value": value,
         "limits": LIMITS[precision],
+        # Python itself loses digits to a very broad prior.
+        "tolerance": max(LIMITS[precision].tolerance, 1e-14 * sizes.breadth),
         "ranges": ranges,
         "dt": signals.dt,
         "observations": signals.observations,

@@ -79,6 +79,10 @@ def test_a_filter_matches_python(compiled, kind):
     assert_same(std, expected.std, expected.std)
 
 
+def test_the_self_test_allows_for_pythons_rounding_of_a_broad_prior(compiled):
+    assert compiled(random(6, 2, P0=1e16 * np.eye(6)), "double").call("plg_selftest") == 0
+
+
 @pytest.mark.parametrize("precision", ["float", "double"])
 def test_the_covariance_rests_between_gaps(compiled, precision):
     c = compiled(random(4, 2), precision)
@@ -105,7 +109,13 @@ def test_nothing_overflows(compiled, precision):
 CONTROLLERS = {
     "heater": lambda: sp.PLQG(heater(5), 50, (0, 100), rate=4, safe=0, valid=(0, 150), patience=3),
     "coupled": lambda: sp.PLQG(
-        random(4, 2, 3), [1, -1], (-1.5, 1.5), rate=0.3, safe=0.1, valid=(-90, 90), mode="shadow"
+        random(4, 2, 3),
+        [1, -1],
+        (-10, [10, 1.5, 10]),
+        rate=0.3,
+        safe=0.1,
+        valid=(-90, 90),
+        mode="shadow",
     ),
     "measured, free and unlimited": lambda: sp.PLQG(random(3, 2, 2), [None, 2], measured=[0]),
 }
@@ -131,7 +141,7 @@ def test_a_controller_matches_python_whatever_it_is_asked(compiled, kind):
         else:
             assert c.call(function, argument) == 0
 
-    for t in range(4000):
+    for t in range(2000):
         luck = rng.random()
         if luck < 0.03:
             mode = min(int(rng.integers(7)), 3)

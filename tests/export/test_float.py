@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 import streamplg as sp
+from streamplg.control.linear import linear
 from streamplg.control.simulation import simulate
 from streamplg.errors import ModelError
+from tests.export.test_double import trained_psim
 from tests.models import heater
 from tests.oracles import plants
 
@@ -27,6 +29,7 @@ MODELS = {
     "resonant": lambda: sp.CPLG.from_lds(
         **plants.resonant_plant(np.random.default_rng(0), 4, 1e-3)
     ),
+    "psim": lambda: linear(trained_psim()),
     "coupled": lambda: sp.CPLG.from_lds(**plants.random_plant(np.random.default_rng(1), 4, 2, 2)),
 }
 
@@ -50,7 +53,7 @@ def assert_close(found, expected):
 def test_a_filter_holds_for_a_million_ticks(compiled, kind):
     model, rng = MODELS[kind](), np.random.default_rng(2)
     rest = 1000.0 if "level" in kind else model.lds.u_offset
-    swing = 3 if kind in ("resonant", "coupled") else 50
+    swing = 3 if kind in ("resonant", "coupled", "psim") else 50
     u = rest + swing * rng.uniform(-1, 1, (8, len(model.lds.u_offset))).repeat(TICKS // 8, axis=0)
     y = model.simulate(u, seed=3).y.copy()
     spoil(y, model.filter().run(y[:99], u[:99]).std[-1, 0])
