@@ -144,7 +144,7 @@ def _dynamics(y: Array, u: Array, n: int) -> tuple[Array, Array, Array, float]:
     trend /= unit
     g, Gamma = trend[:n], trend[n:].reshape(n, -1)
     eta = whole * (ys @ np.append(-g, 1.0) - np.einsum("ktli,il->kt", us, Gamma))
-    _check_rest(eta, us, whole)
+    _check_rest(eta, us, np.asarray(whole))
     count = whole.sum() - 1
     return g, Gamma, np.einsum("kt,kti->i", eta, ys[..., :n]) / count, np.sum(eta**2) / count
 
