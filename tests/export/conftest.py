@@ -44,10 +44,10 @@ def cc(program):
 def compiled(cc, tmp_path_factory):
     """Export and build, and require that the self-test passes."""
 
-    def build(source, precision, optimise="-O0"):
+    def build(source, precision):
         folder, sources = tmp_path_factory.mktemp("c"), sp.export_c(source, "plg", precision)
         _, *files = sources.save(folder)
-        flags = [optimise, "-shared", "-fPIC", f"-D{precision.upper()}", "-DPLG_NO_MAIN"]
+        flags = ["-shared", "-fPIC", f"-D{precision.upper()}", "-DPLG_NO_MAIN"]
         flags += ["-DCONTROLLER"] * isinstance(source, sp.PLQG)
         driver = Path(__file__).with_name("driver.c")
         cc(*flags, "-Wno-double-promotion", "-I", folder, driver, *files, "-o", folder / "plg.so")

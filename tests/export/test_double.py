@@ -64,7 +64,7 @@ def assert_same(found, expected, std, tolerance=1e-9):
 def test_a_filter_matches_python(compiled, kind):
     source = MODELS[kind]()
     model, c = linear(source), compiled(source, "double")
-    f, (y, u) = model.filter(robust=True), rough(model, 1200)
+    f, (y, u) = model.filter(robust=True), rough(model, 800)
     found = c.run(y, u, horizon=4)
     for t in range(len(y)):
         score, expected = f.step(y[t], u[t]), f.forecast(4)

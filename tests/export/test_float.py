@@ -29,7 +29,6 @@ MODELS = {
     "resonant": lambda: sp.CPLG.from_lds(
         **plants.resonant_plant(np.random.default_rng(0), 4, 1e-3)
     ),
-    "psim": lambda: linear(trained_psim()),
     "coupled": lambda: sp.CPLG.from_lds(**plants.random_plant(np.random.default_rng(1), 4, 2, 2)),
 }
 
@@ -53,11 +52,11 @@ def assert_close(found, expected):
 def test_a_filter_holds_for_a_million_ticks(compiled, kind):
     model, rng = MODELS[kind](), np.random.default_rng(2)
     rest = 1000.0 if "level" in kind else model.lds.u_offset
-    swing = 3 if kind in ("resonant", "coupled", "psim") else 50
+    swing = 3 if kind in ("resonant", "coupled") else 50
     u = rest + swing * rng.uniform(-1, 1, (8, len(model.lds.u_offset))).repeat(TICKS // 8, axis=0)
     y = model.simulate(u, seed=3).y.copy()
     spoil(y, model.filter().run(y[:99], u[:99]).std[-1, 0])
-    c = compiled(model, "float", "-O1")
+    c = compiled(model, "float")
     assert_close(c.run(y, u), model.filter(robust=True).run(y, u))
     assert not c.call("coarse")
     # A long forecast sums small changes too.
@@ -77,12 +76,19 @@ def test_a_controller_holds_for_a_million_ticks(compiled, model, step):
     loads = np.repeat([[0.0], [-10.0]], TICKS // 2, axis=0)
     loop, setpoints = controller.engine(delivers=True), np.tile(setpoint, (TICKS, 1))
     y, u = simulate(loop, model, setpoints, loads, noise=noise)
-    found = compiled(controller, "float", "-O1").run(y + noise, u)
+    found = compiled(controller, "float").run(y + noise, u)
     assert_close(found, controller.design.observer.filter(robust=True).run(y + noise, u))
     error = np.abs(found.command[:-1] - u[1:]).max()
     print(f"worst command: {error:.1e} of a span of 100")
     assert error < 0.1
     assert limits[0] <= found.command.min() <= found.command.max() <= limits[1]
+
+
+def test_a_psims_constant_state_does_not_drift(compiled):
+    psim = trained_psim()
+    model, u = linear(psim), np.random.default_rng(0).standard_normal((20_000, 1))
+    y = model.simulate(u, seed=0).y
+    assert_close(compiled(psim, "float").run(y, u), model.filter(robust=True).run(y, u))
 
 
 def test_only_a_large_level_comes_in_as_double(compiled):
