@@ -20,6 +20,7 @@ from streamplg.control.riccati import best_action, riccati
 from streamplg.errors import ControlError
 from streamplg.records import Array
 
+_HOMING = 1e-7
 _LEAD = 2.0  # how much faster than 1 / T the regulator's other poles are
 
 
@@ -69,11 +70,16 @@ def regulator(plant: Plant, errors: Array, moves: Array, lag: float) -> Regulato
     led = second + lag * (second - first)
     cost, size = led.T @ errors @ led, len(A)
     cost[size:, size:] += plant.spans[:, None] * moves * plant.spans
+    # Spare actions could wander against each other at no cost, so they are drawn faintly home.
+    spare = scipy.linalg.null_space(plant.reach[plant.controlled], rcond=0) / plant.spans[:, None]
+    last = n + p + np.flatnonzero(plant.commanded)
+    faint = _HOMING * min(np.diag(cost)[size:].min(), np.max(np.diag(errors) * plant.ranges**2))
+    cost[np.ix_(last, last)] += faint * spare @ spare.T
     cross, effort, root = cost[size:, :size], cost[size:, size:], np.sqrt(DISCOUNT)
     V = riccati(root * A, root * B, cost[:size, :size], cross, effort)
     if np.isfinite(V).all():
         gain, coupling = best_action(root * A, root * B, cross, effort, V)
-        moving = np.r_[np.arange(plant.n), n + p + np.flatnonzero(plant.commanded)]
+        moving = np.r_[np.arange(plant.n), last]
         poles = np.linalg.eigvals((A + B @ gain)[np.ix_(moving, moving)])
         # A mode that the actions reach only through rounding needs a gain beyond all reason.
         if np.abs(poles).max() < 1 + 1e-6 and np.abs(gain[:, -l:] * move.max()).max() < 1e6:

@@ -240,3 +240,10 @@ def test_a_loop_that_starts_at_its_setpoint_starts_without_a_kick():
     c, rng = sp.PLQG(model, 61.0, (0, 100)), np.random.default_rng(0)
     commands = [c.step(61 + 0.1 * rng.standard_normal(), 50.0).item() for _ in range(20)]
     assert_allclose(commands, 50, atol=10)
+
+
+@pytest.mark.parametrize(("seed", "p", "l"), [(1, 2, 3), (4, 2, 3), (16, 1, 2)])
+def test_spare_actions_are_no_obstacle(seed, p, l):
+    model = sp.CPLG.from_lds(**plants.random_plant(np.random.default_rng(seed), 4, p, l))
+    y, _ = closed_loop(sp.PLQG(model, 0.1, (-3, 3)), model.lds, 3000)
+    assert_allclose(y[-1], 0.1, atol=1e-3)

@@ -10,7 +10,7 @@ from river import dummy, linear_model, optim, preprocessing, stats, tree
 
 import streamplg as sp
 from streamplg.errors import DataError, ModelError
-from streamplg.fitting import evaluation
+from streamplg.fitting import replay
 from tests.models import data, plant
 from tests.oracles import kalman
 
@@ -191,7 +191,7 @@ def test_a_restored_or_pickled_filter_continues_bit_for_bit(f):
 def test_evaluation_in_chunks_equals_one_run(monkeypatch):
     record = sp.Record(*data(70, 1, 1))
     whole = sp.evaluate(psim(), record, horizon=3)
-    monkeypatch.setattr(evaluation, "_CHUNK", 60)
+    monkeypatch.setattr(replay, "_CHUNK", 60)
     assert_allclose(sp.evaluate(psim(), record, horizon=3).rms, whole.rms)
 
 
