@@ -75,7 +75,8 @@ def smooth(
     loaded, record = _inputs(log, path, model, output)
     if not isinstance(loaded, sp.CPLG):
         raise ModelError(f"smoothing needs a cPLG, and {model} holds a {loaded.kind.upper()}")
-    signals, estimate, missing = record.signals, loaded.smooth(record), np.isnan(record.y)
+    signals, missing = record.signals, np.isnan(record.y)
+    estimate = loaded.smooth(record, states=False)
     names = [*signals.observations, *signals.actions]
     names += [
         f"{name}_{part}" for part in ("smooth", "std", "filled") for name in signals.observations

@@ -163,9 +163,12 @@ class CPLG(Model):
             result += views.log_likelihood(engine.params, engine.start.copy(), y, u)
         return result
 
-    def smooth(self, record: Record) -> Estimate:
-        """Return the latent state and noise-free observation at each tick, given all the record."""
-        return Smoother(self.form, self.lds.u_offset, record).estimate()
+    def smooth(self, record: Record, *, states: bool = True) -> Estimate:
+        """Return the latent state and noise-free observation at each tick, given all the record.
+
+        Without `states`, the fields `state` and `covariance` are left empty, which saves memory.
+        """
+        return Smoother(self.form, self.lds.u_offset, record).estimate(states)
 
     def fill(self, record: Record) -> Record:
         """Return a copy with each missing observation set to its mean, given all the record."""

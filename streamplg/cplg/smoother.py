@@ -36,14 +36,15 @@ class Smoother:
         tall = form._replace(noise=np.vstack([form.noise, riders]))
         self._engine = build_engine(tall, action, robust=False, remembers=False)
 
-    def estimate(self) -> Estimate:
+    def estimate(self, states: bool) -> Estimate:
         ticks, n, p = len(self._y), self._form.n, self._form.p
-        if ticks * n * n > MAX_RESULT:
+        kept = ticks if states else 0
+        if kept * n * n > MAX_RESULT:
             raise DataError(
                 f"the covariances would hold {ticks * n * n:,} numbers, and the limit is "
-                f"{MAX_RESULT:,}; smooth the record in parts"
+                f"{MAX_RESULT:,}; pass states=False, or smooth the record in parts"
             )
-        results = tuple(map(np.empty, [(ticks, n), (ticks, n, n), (ticks, p), (ticks, p)]))
+        results = tuple(map(np.empty, [(kept, n), (kept, n, n), (ticks, p), (ticks, p)]))
         self._sweep(np.empty((0, p)), results)
         return Estimate(*results)
 

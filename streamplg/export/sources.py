@@ -22,7 +22,7 @@ from streamplg.kernels.control.layout import MODES
 from streamplg.records import Array
 
 _TEMPLATES = {"{}.h": "header.h", "{}.c": "source.c", "{}_selftest.c": "selftest.c"}
-_GUARD = {"gate": guard.GATE, "patience": guard.PATIENCE, "rate": guard._RATE, "keep": guard._KEEP}
+_GUARD = {"gate": guard.GATE, "patience": guard.PATIENCE, "rate": guard.RATE, "keep": guard.KEEP}
 _LARGEST_ORDER = 128  # its covariance takes half a megabyte in float
 
 

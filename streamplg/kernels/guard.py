@@ -11,8 +11,8 @@ from streamplg.kernels.memory import Pointer
 
 GATE = 6.0  # standard deviations
 PATIENCE = 1  # ticks
-_RATE = 0.02  # the errors' level is an average over about 50 ticks
-_KEEP = 0.998  # a true jump's square halves in about 350 ticks
+RATE = 0.02  # the errors' level is an average over about 50 ticks
+KEEP = 0.998  # a true jump's square halves in about 350 ticks
 
 # A channel's memory, which starts at zero.
 _EXCESS, _STREAK, _LAST_JUMP, _PROVEN, GUARD_SIZE = range(5)
@@ -22,10 +22,10 @@ _EXCESS, _STREAK, _LAST_JUMP, _PROVEN, GUARD_SIZE = range(5)
 def admits(memory: Pointer, squared_error: float) -> bool:
     """Decide on one value, given its squared error in forecast variances."""
     gate = GATE**2 * (1.0 + max(memory[_EXCESS], 0.0))
-    memory[_EXCESS] += _RATE * (min(squared_error, gate) - 1.0 - memory[_EXCESS])
+    memory[_EXCESS] += RATE * (min(squared_error, gate) - 1.0 - memory[_EXCESS])
     if memory[_LAST_JUMP] > GATE:
-        memory[_LAST_JUMP] *= _KEEP
-        memory[_PROVEN] *= _KEEP
+        memory[_LAST_JUMP] *= KEEP
+        memory[_PROVEN] *= KEEP
     if squared_error <= max(gate, 4.0 * memory[_PROVEN]):
         memory[_STREAK] = 0.0
         return True

@@ -154,3 +154,13 @@ def test_odd_and_wrong_input():
     wide = sp.CPLG.from_lds(0.5 * np.eye(64), None, np.ones(64), np.eye(64), 1.0)
     with pytest.raises(DataError, match="in parts"):
         wide.smooth(sp.Record(np.zeros(300_000)))
+
+
+def test_observations_alone_need_no_room_for_states():
+    model = sp.CPLG.from_lds(**plants.random_plant(np.random.default_rng(0), 5, 2))
+    record = model.simulate(300, seed=0)
+    record.y[100:120] = np.nan
+    whole, light = model.smooth(record), model.smooth(record, states=False)
+    assert light.covariance.size == light.state.size == 0
+    assert np.array_equal(light.observation, whole.observation)
+    assert np.array_equal(light.observation_std, whole.observation_std)

@@ -170,14 +170,15 @@ def backward(
         copy(m.z, pointer(observations) + t * p, p)
         if len(noises):
             copy(riders, pointer(noises) + t * p, p)
-        if len(states):
-            _apply(pointer(view), s, n, x, size)
-            copy(x, pointer(states) + t * n, n)
+        if len(stds):
             if not (still and number == previous):
                 still = _spread(n, p, slot, pointer(view), pointer(scratch), number != previous)
             previous = number
-            _mirror(pointer(scratch) + _LATENT * area, size, pointer(covariances) + t * n * n, n, n)
             copy(riders + _STD * size, pointer(stds) + t * p, p)
+        if len(states):
+            _apply(pointer(view), s, n, x, size)
+            copy(x, pointer(states) + t * n, n)
+            _mirror(pointer(scratch) + _LATENT * area, size, pointer(covariances) + t * n * n, n, n)
 
 
 @inline
