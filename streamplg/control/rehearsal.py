@@ -13,11 +13,12 @@ from streamplg.errors import ControlError
 from streamplg.records import Array
 
 _LOAD = 0.15  # of the actions' spans
+_LEAST_STEP = 0.1  # of what those spans can do
 _MOST_TICKS = 1_000_000
 
 
 class Rehearsal(NamedTuple):
-    """From rest at the model's offsets to the setpoint, with a load from half time."""
+    """From rest to the setpoint, with a load from half time."""
 
     gain: float  # the plant's, over the model's
     delay: int  # ticks of dead time beyond the model's
@@ -43,15 +44,25 @@ def rehearse(
     cases = dict.fromkeys([(1.0, 0), *product((1 - gain_error, 1 + gain_error), delays)])
     start, half = plant.model.lds.y_offset, ticks // 2
     goal = np.where(plant.controlled, controller.setpoint, start)
-    loads = np.zeros((ticks, len(plant.commanded)))
-    loads[half:, plant.commanded] = -_LOAD * plant.spans * plant.push
-    noise = np.random.default_rng(0).standard_normal((ticks, plant.p)) * plant.error_std
-    step = (goal - start) / plant.ranges
     floor = 3 * np.max(plant.error_std / plant.ranges)  # smaller errors drown in the noise
+    lead, least = 0, min(_LEAST_STEP, 15 * floor)
+    if np.abs((goal - start) / plant.ranges).max() < least:
+        # So small a step shows nothing. The loop first moves away, to where there is room.
+        settings, rest = controller.settings, plant.model.lds.u_offset
+        room = np.nan_to_num(settings.upper - rest) - np.nan_to_num(rest - settings.lower)
+        side = np.sign(np.sign(room[plant.commanded]) @ plant.push) or -1.0
+        away = side * 2 * least * plant.ranges * (plant.reach @ plant.push)
+        start, lead = goal + away * plant.controlled, design.ticks
+    setpoints = np.repeat([start, goal], [lead, ticks], axis=0)
+    loads = np.zeros((lead + ticks, len(plant.commanded)))
+    loads[lead + half :, plant.commanded] = -_LOAD * plant.spans * plant.push
+    noise = np.random.default_rng(0).standard_normal(setpoints.shape) * plant.error_std
+    step = (goal - start) / plant.ranges
     size, results = max(np.abs(step).max(), floor), []
     for gain, delay in cases:
         loop, model = controller.engine(delivers=True), _delayed(plant.model, delay)
-        y, u = simulate(loop, model, np.tile(goal, (ticks, 1)), loads, gain=gain, noise=noise)
+        y, u = simulate(loop, model, setpoints, loads, gain=gain, noise=noise)
+        y, u = y[lead:], u[lead:]
         errors = np.nan_to_num((y - goal) / plant.ranges * plant.controlled, nan=np.inf)
         worst = np.abs(errors).max(axis=1)
         outside = np.flatnonzero(worst[:half] > max(0.05 * size, floor)).max(initial=-1) + 1

@@ -59,7 +59,7 @@ def page(controller: PLQG, runs: list[Rehearsal]) -> Page:
     if not all(run.stable for run in runs):
         result.warning("On some of these plants the loop does not come to rest. Lower the speed.")
     result.table(HEADER, rows(controller, runs))
-    result.text("The plant starts at the model's operating point. A load comes at half time.")
+    result.text("The plant starts at rest, away from the setpoint. A load comes at half time.")
     every = 1 + len(runs[0].y) // _POINTS
     times = np.arange(0, len(runs[0].y), every) * (signals.dt or 1)
 

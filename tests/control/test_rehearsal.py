@@ -41,3 +41,12 @@ def test_the_command_prints_margins_and_keeps_names_as_text(tmp_path):
     page = (tmp_path / "page.html").read_text()
     assert "&lt;b&gt;T&lt;/b&gt;" in page
     assert "<b>T</b>" not in page
+
+
+@pytest.mark.parametrize("limits", [(0, 100), None])
+def test_a_setpoint_at_the_operating_point_still_gets_a_real_step(limits):
+    model = sp.CPLG.from_lds(0.99, 0.008, 1.0, 1e-5, 1e-3, y_offset=45.0, u_offset=30.0)
+    nominal = rehearse(sp.PLQG(model, 45.1, limits))[0]
+    assert abs(nominal.y[0].item() - 45.1) > 1
+    assert nominal.overshoot < 0.05
+    assert nominal.settling > 0
