@@ -22,7 +22,7 @@ from streamplg.cplg.lds import shaped
 from streamplg.cplg.paper import window
 from streamplg.errors import ControlError
 from streamplg.filtering import Filter
-from streamplg.kernels.control.loop import read_state
+from streamplg.kernels.cplg.views import read_state
 from streamplg.records import Array
 
 _MAX_NUMBERS = 2**27  # in the values of all ticks

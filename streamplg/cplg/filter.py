@@ -51,8 +51,8 @@ class CPLGFilter(Filter):
     def Sigma(self) -> Array:
         """The covariance that goes with `mu`."""
         M, noise = window(self._form, self._form.n)
-        factor = np.empty((self._form.n, self._form.n))
-        views.read_factor(self._params, self._memory, factor)
+        factor = np.zeros((self._form.n, self._form.n))
+        views.read_state(self._params, self._memory, np.empty(self._form.n), factor)
         root = np.hstack([M @ factor.T, noise])
         return np.asarray(root @ root.T)
 

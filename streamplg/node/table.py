@@ -124,7 +124,7 @@ class Table:
                 grown = np.empty((2 * row, self._rows.shape[1]))
                 grown[:row] = self._rows
                 self._rows = grown
-                self._helms.clear()
+                self._helms.clear()  # they would keep the old rows alive
         self._rows[row] = self._blank
         self.names[row : row + 1] = [name]
         return row

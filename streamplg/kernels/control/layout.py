@@ -21,8 +21,7 @@ MODE, PACE, BLIND, FAULT, HEAD = range(5)
 COLUMN, LOWER, UPPER, RATE, SAFE, ACTION = range(6)
 # An observation's row of `channels`.
 CONTROLLED, LOWEST, HIGHEST, CHANNEL = range(4)
-_HEADER = 8
-_SIZES, _GENTLE = 6, 6
+_SIZES = 5  # whole numbers at the head of params; the gentle pace follows them
 
 
 class Law(NamedTuple):
@@ -83,21 +82,21 @@ def memory(m: Loop, state: Pointer) -> Memory:
 def pack(law: Law, plant_params: Array, plant_state: int, l: int, *, delivers: bool) -> Array:
     c, p = len(law.gain), len(law.channels)
     body = np.concatenate([*(part.ravel() for part in law[:4]), np.zeros(2 * p + 2 * l + c)])
-    header = [len(body), c, plant_state, law.patience, delivers, 0, law.gentle_pace, 0]
+    header = [len(body), c, plant_state, law.patience, delivers, law.gentle_pace]
     return np.concatenate([header, body, plant_params])
 
 
 @inline
 def unpack(params: Pointer) -> Loop:
-    size, c, own, patience, delivers, _ = integers(params, _SIZES)
-    gain = params + _HEADER
+    size, c, own, patience, delivers = integers(params, _SIZES)
+    gain = params + (_SIZES + 1)
     plant = unpack_plant(gain + size)
     p, l = plant.p, plant.l
     coupling = gain + c * (plant.n + p + l + 1)
     actions = coupling + c * c
     channels = actions + c * ACTION
     scratch = channels + p * CHANNEL
-    gentle = params[_GENTLE]
+    gentle = params[_SIZES]
     return Loop(
         p,
         l,

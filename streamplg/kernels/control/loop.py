@@ -200,13 +200,3 @@ def rehearse(
         for k in range(m.c if t + 1 < len(y) else 0):
             column = int(m.actions[k * ACTION + COLUMN])
             u[t + 1, column] = own.command[column]
-
-
-@kernel
-def read_state(params: Array, state: Array, mean: Array, columns: Array) -> None:
-    """Copy out a cPLG's predictive state, and the columns of its covariance's factor."""
-    m = unpack_plant(pointer(params))
-    f = stream(m, pointer(state))
-    copy(f.mean, pointer(mean), m.n)
-    for k in range(m.n):
-        copy(f.factor + (k * m.height + m.p + k), pointer(columns[k]) + k, m.n - k)

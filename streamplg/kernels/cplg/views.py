@@ -33,10 +33,13 @@ def log_likelihood(params: Array, memory: Array, y: Array, u: Array) -> float:
 
 
 @kernel
-def read_factor(params: Array, memory: Array, columns: Array) -> None:
+def read_state(params: Array, state: Array, mean: Array, columns: Array) -> None:
+    """Copy out a cPLG's predictive state, and the columns of its covariance's factor."""
     m = unpack(pointer(params))
+    f = stream(m, pointer(state))
+    copy(f.mean, pointer(mean), m.n)
     for k in range(m.n):
-        copy(stream(m, pointer(memory)).factor + (k * m.height + m.p), pointer(columns[k]), m.n)
+        copy(f.factor + (k * m.height + m.p + k), pointer(columns[k]) + k, m.n - k)
 
 
 @kernel
