@@ -1,0 +1,176 @@
+"""Judge one sample of a stream: raise and clear each kind of alarm.
+
+Memory is a head, a block for each channel and, if the stream learns, one for each action and a
+reference for each channel. Settings are a head, then p low limits and p high ones.
+"""
+
+import math
+
+from streamplg.kernels.alarms.errors import (
+    ERRORS_SIZE,
+    FALL,
+    GROWTH,
+    RISE,
+    SETTLING,
+    UNSETTLED,
+    take_error,
+)
+from streamplg.kernels.alarms.flatness import DIGIT, FLATNESS_SIZE, LAST, MOVES, is_stuck
+from streamplg.kernels.alarms.reference import (
+    ACTION_SIZE,
+    STARTED,
+    compare,
+    is_new_ground,
+    reference_size,
+    renew,
+)
+from streamplg.kernels.alarms.tail import ANCHOR, REVIEW, SEEN, TAIL_SIZE, THRESHOLD, revise
+from streamplg.kernels.jit import inline, routine
+from streamplg.kernels.memory import Pointer
+
+KINDS = ("spike", "drift", "stuck", "limit")  # bit k of a mask
+SPIKE, DRIFT, STUCK, LIMIT = range(4)
+
+# Settings. PERIOD is the samples between false alarms of one kind on one channel.
+ENABLED, PERIOD, ACCEPT_AFTER, LEARNS, SETTINGS_HEAD = range(5)
+# The head of the memory. A hold counts down the calm samples that will clear an alarm.
+LIMIT_HOLD, MEMORY_HEAD = range(2)
+# A channel's block. PEAK is the highest that Page-Hinkley's sums have been since all were zero.
+SPIKE_HOLD, DRIFTING, PEAK, TROUBLED, ERRORS = range(5)
+FLATNESS = ERRORS + ERRORS_SIZE
+SPIKE_TAIL = FLATNESS + FLATNESS_SIZE
+DRIFT_TAIL = SPIKE_TAIL + TAIL_SIZE
+CHANNEL_SIZE = DRIFT_TAIL + TAIL_SIZE
+
+CALM = 10.0  # samples
+_CALM_SPIKE = 0.7  # of the threshold
+_CEILING = 1.5  # thresholds: with the sums held there, a drift clears soon after it ends
+
+
+@inline
+def _judge_spike(channel: Pointer, distance: float, period: float) -> None:
+    tail = channel + SPIKE_TAIL
+    if channel[SPIKE_HOLD] > 0.0:
+        calm = distance < _CALM_SPIKE * tail[THRESHOLD]
+        channel[SPIKE_HOLD] = channel[SPIKE_HOLD] - 1.0 if calm else CALM
+        return
+    if distance > tail[THRESHOLD]:
+        channel[SPIKE_HOLD] = CALM
+    if channel[ERRORS + UNSETTLED] == 0.0 and channel[DRIFTING] == 0.0:
+        tail[SEEN] += 1.0
+        if distance > tail[ANCHOR] or int(tail[SEEN]) % REVIEW == 0:
+            revise(tail, distance, period, period > 0.0)
+
+
+@inline
+def _judge_drift(channel: Pointer, errors: Pointer, period: float) -> None:
+    tail, highest = channel + DRIFT_TAIL, max(errors[RISE], errors[FALL], errors[GROWTH])
+    peak = max(channel[PEAK], highest)
+    if peak > tail[THRESHOLD]:
+        channel[DRIFTING] = highest > 0.0
+        for k in range(RISE, GROWTH + 1):
+            errors[k] = min(errors[k], _CEILING * tail[THRESHOLD])
+    ended = peak * (highest == 0.0)
+    channel[PEAK] = peak - ended
+    if channel[DRIFTING] == 0.0:
+        tail[SEEN] += 1.0
+        if ended > tail[ANCHOR] or (int(tail[SEEN]) % REVIEW == 0):
+            revise(tail, ended, period, period < 0.0)
+
+
+@inline
+def _forget_trouble(channel: Pointer, errors: Pointer) -> None:
+    channel[SPIKE_HOLD] = channel[DRIFTING] = channel[PEAK] = channel[TROUBLED] = 0.0
+    errors[RISE] = errors[FALL] = errors[GROWTH] = 0.0
+
+
+@routine
+def watch(
+    settings: Pointer,
+    memory: Pointer,
+    p: int,
+    l: int,
+    y: Pointer,
+    u: Pointer,
+    expected: Pointer,
+    spread: Pointer,
+    means: Pointer,
+    stds: Pointer,
+    horizon: int,
+    usable: bool,
+    culprits: Pointer,
+) -> int:
+    """Take a sample, and return the mask of active alarms. Kind k's channel is in `culprits[k]`.
+
+    `expected` and `spread` are the forecast made for this sample, which is scored if `usable`.
+    `means` and `stds` are the forecast made after it.
+    """
+    enabled, period, learns = int(settings[ENABLED]), settings[PERIOD], settings[LEARNS] != 0.0
+    if enabled == 0:
+        return 0
+    actions = memory + (MEMORY_HEAD + p * CHANNEL_SIZE)
+    new_ground = learns and is_new_ground(actions, u, l)
+    active, near = 0, False
+    for i in range(p - 1, -1, -1):
+        channel = memory + (MEMORY_HEAD + i * CHANNEL_SIZE)
+        flat, errors, value = channel + FLATNESS, channel + ERRORS, y[i]
+        moved, floor = flat[MOVES] > 0.0, 0.5 * flat[DIGIT]
+        stuck = is_stuck(flat, value) and enabled >> STUCK & 1 != 0
+        drifting, scored = channel[DRIFTING] != 0.0, usable and not math.isnan(value)
+        if scored and not stuck and spread[i] > 0.0:
+            unit = 1.0 / spread[i]
+            error = min(max((value - expected[i]) * unit, -1e100), 1e100)
+            distance = take_error(errors, error, floor * unit if moved else 1.0, drifting)
+            _judge_spike(channel, distance, period)
+        if learns:
+            errors = actions + (l * ACTION_SIZE + i * reference_size(l))
+            if new_ground:
+                renew(errors, l)
+            compare(errors, actions, math.nan if stuck else value, u, l, floor, drifting)
+            scored = not math.isnan(value)
+        if scored and moved and errors[UNSETTLED] == 0.0:
+            _judge_drift(channel, errors, period)
+        troubled = channel[DRIFTING] + channel[SPIKE_HOLD] > 0.0
+        channel[TROUBLED] = (channel[TROUBLED] + 1.0) * troubled
+        if channel[TROUBLED] > settings[ACCEPT_AFTER]:
+            _forget_trouble(channel, errors)
+            channel[ERRORS + UNSETTLED] = SETTLING
+            if learns:
+                renew(errors, l)
+        if stuck:
+            _forget_trouble(channel, errors)
+
+        crosses = False
+        if enabled >> LIMIT & 1:
+            low, high = settings[SETTINGS_HEAD + i], settings[SETTINGS_HEAD + p + i]
+            for h in range(horizon):
+                mean = means[h * p + i] if usable else value
+                crosses |= mean < low or mean > high
+                margin = min(stds[i], 0.25 * (high - low))
+                near |= not low + margin <= mean <= high - margin
+        found = (channel[SPIKE_HOLD] > 0.0) | (channel[DRIFTING] > 0.0) << DRIFT
+        found |= stuck << STUCK | crosses << LIMIT
+        if found:
+            active |= found
+            for kind in range(LIMIT + 1):
+                if found >> kind & 1:
+                    culprits[kind] = i
+    if active >> LIMIT or memory[LIMIT_HOLD] > 0.0:
+        memory[LIMIT_HOLD] = CALM if near else memory[LIMIT_HOLD] - 1.0
+        active |= (memory[LIMIT_HOLD] > 0.0) << LIMIT
+    return active & enabled
+
+
+@routine
+def restart(settings: Pointer, memory: Pointer, p: int, l: int) -> None:
+    """Begin a new trajectory, keeping the calibration and the references."""
+    for i in range(p):
+        channel = memory + (MEMORY_HEAD + i * CHANNEL_SIZE)
+        errors = channel + ERRORS
+        channel[FLATNESS + LAST] = math.nan
+        if settings[LEARNS] != 0.0:
+            errors = memory + (
+                MEMORY_HEAD + p * CHANNEL_SIZE + l * ACTION_SIZE + i * reference_size(l)
+            )
+            errors[STARTED] = 0.0
+        _forget_trouble(channel, errors)

@@ -1,0 +1,129 @@
+"""A rule's alarm settings, a new stream's alarm memory, and the words of an alarm's event."""
+
+import math
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from streamplg.errors import ConfigError
+from streamplg.kernels.alarms import KINDS, errors, flatness, reference, stream, tail
+from streamplg.records import Array
+
+DEFAULT_BUDGET = 100_000  # samples for each false alarm
+_LEAST_BUDGET, _MOST_BUDGET = 100, 1e12
+_DAY = 86_400.0
+
+Kind = Literal["spike", "drift", "stuck", "limit"]
+Limit = float | tuple[float, ...] | None
+
+
+class Alarms(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The budget is for a whole stream: one false alarm in so many samples, or so many a day."""
+
+    false_every: float | None = None
+    false_per_day: float | None = None
+    low: Limit = None  # for the forecast: one number, or one for each channel
+    high: Limit = None
+    accept_after: int = 1000  # samples of unbroken alarm, after which a change is the new normal
+    kinds: tuple[Kind, ...] = ("spike", "drift", "stuck", "limit")
+
+
+def _budget(alarms: Alarms, dt: float | None) -> float:
+    """Return the samples for each false alarm."""
+    every, per_day = alarms.false_every, alarms.false_per_day
+    if per_day is not None:
+        if every is not None:
+            raise ConfigError("alarms takes false_every or false_per_day, not both")
+        if dt is None:
+            raise ConfigError("alarms.false_per_day needs dt; without one, use false_every")
+        if not per_day > 0:
+            raise ConfigError(f"alarms.false_per_day must be above 0, not {per_day:g}")
+        every = _DAY / dt / per_day
+    if every is None:
+        return DEFAULT_BUDGET
+    if not _LEAST_BUDGET <= every <= _MOST_BUDGET:
+        raise ConfigError(
+            f"the alarms' budget must be one false alarm in {_LEAST_BUDGET} to {_MOST_BUDGET:g} "
+            f"samples, not in {every:g}"
+        )
+    return every
+
+
+def _limits(name: str, limit: Limit, p: int, absent: float) -> Array:
+    values = np.asarray(absent if limit is None else limit, float)
+    if values.ndim and len(values) != p:
+        raise ConfigError(f"alarms.{name} has {len(values)} values for {p} channels")
+    return np.broadcast_to(values, p)
+
+
+def settings(
+    alarms: Alarms, p: int, l: int, *, dt: float | None, learns: bool, held: bool, controlled: bool
+) -> Array:
+    """Return what the streams of one table share."""
+    low, high = _limits("low", alarms.low, p, -math.inf), _limits("high", alarms.high, p, math.inf)
+    if not np.all(low < high):
+        raise ConfigError("alarms.low must be a number below alarms.high, on every channel")
+    if alarms.accept_after < 100:
+        raise ConfigError(f"alarms.accept_after must be at least 100, not {alarms.accept_after}")
+    kinds: set[str] = set(alarms.kinds)
+    if unknown := kinds - set(KINDS):
+        raise ConfigError(f"alarms.kinds takes {', '.join(KINDS)}, not {min(unknown)!r}")
+    if held:
+        kinds.discard("stuck")
+    if np.isinf([low, high]).all():
+        kinds.discard("limit")
+    head = np.empty(stream.SETTINGS_HEAD)
+    head[stream.ENABLED] = sum(1 << KINDS.index(kind) for kind in kinds)
+    head[stream.PERIOD] = _budget(alarms, dt) * p * max(len(kinds & {"spike", "drift"}), 1)
+    head[stream.ACCEPT_AFTER], head[stream.LEARNS] = alarms.accept_after, learns
+    return np.concatenate([head, low, high])
+
+
+def _prior(*, seen: float, count: float, anchor: float, excess: float, threshold: float) -> Array:
+    """Return a tail that starts as if it had seen a few samples."""
+    block = np.empty(tail.TAIL_SIZE)
+    block[[tail.SEEN, tail.COUNT, tail.ANCHOR]] = seen, count, anchor
+    block[[tail.EXCESS, tail.THRESHOLD]] = excess, threshold
+    return block
+
+
+def blank(p: int, l: int, *, learns: bool) -> Array:
+    """Return a new stream's memory."""
+    channel = np.zeros(stream.CHANNEL_SIZE)
+    channel[stream.ERRORS + errors.SIZE] = errors.SIZE_OF_STD
+    channel[stream.ERRORS + errors.UNSETTLED] = errors.SETTLING
+    channel[[stream.FLATNESS + flatness.LAST, stream.FLATNESS + flatness.RESTED_AT]] = math.nan
+    channel[stream.SPIKE_TAIL : stream.DRIFT_TAIL] = _prior(
+        seen=50, count=8, anchor=1.4, excess=0.33, threshold=100
+    )
+    channel[stream.DRIFT_TAIL :] = _prior(seen=200, count=10, anchor=1.5, excess=1.3, threshold=30)
+    blocks = [np.zeros(stream.MEMORY_HEAD), np.tile(channel, p)]
+    if learns:
+        action, frozen = np.zeros(reference.ACTION_SIZE), np.zeros(reference.reference_size(l))
+        action[[reference.LOWEST, reference.HIGHEST]] = math.inf, -math.inf
+        frozen[reference.ORIGIN], frozen[errors.UNSETTLED] = math.nan, errors.SETTLING
+        blocks += [np.tile(action, l), np.tile(frozen, p)]
+    return np.concatenate(blocks)
+
+
+_RAISED = {
+    "spike": "{channel} is far from its forecast",
+    "drift": "{channel} has drifted from its usual behaviour",
+    "stuck": "{channel} has stopped moving",
+    "limit": "{channel} is forecast to be beyond its limit",
+}
+_CLEARED = {
+    "spike": "the spike is over",
+    "drift": "the drift is over, or has lasted long enough to be the new normal",
+    "stuck": "no channel is stuck any more",
+    "limit": "the forecast is within its limits again",
+}
+
+
+def describe(kind: str, active: bool, channel: str, value: float) -> str:
+    """Return an event's message for people."""
+    if not active:
+        return _CLEARED[kind]
+    reading = "" if math.isnan(value) else f"; it reads {value:g}"
+    return _RAISED[kind].format(channel=channel) + reading
