@@ -19,5 +19,6 @@ from .rivers import RiverDetector as RiverDetector
 from .rivers import RiverForecaster as RiverForecaster
 from .rivers import RiverPSIM as RiverPSIM
 from .service.actuator import Actuator as Actuator
-from .service.client import Publisher as Publisher
 from .service.client import Subscriber as Subscriber
+from .service.keys import Keys as Keys
+from .service.publisher import Publisher as Publisher

@@ -25,5 +25,9 @@ class ConfigError(StreamplgError, ValueError):
     """A node's configuration is not valid."""
 
 
+class StorageError(StreamplgError, ValueError):
+    """A state directory or a recording cannot be used."""
+
+
 class LinkError(StreamplgError, OSError):
     """A socket could not be opened, or the other end did not answer."""

@@ -16,11 +16,13 @@ DEFAULT_REQUESTS = "tcp://127.0.0.1:5557"
 DEFAULT_METRICS = "127.0.0.1:9464"
 
 MAX_FRAME = 2**24  # bytes
+MAX_PARCEL = MAX_FRAME + 2**10  # so that it can hold the largest frame
 MAX_NAME = 255  # bytes of UTF-8
 PACKED = "<f8"
 
 # A forecast's status. A batch packs each as its index here, in one byte.
 STATUSES = ("ok", "warming")
+FEEDS = ("sample", "action", "series", "tick")  # the kinds of frame that feed streams
 
 Values: TypeAlias = float | list[float | None] | None
 Seq: TypeAlias = Annotated[int, msgspec.Meta(ge=-(2**52), le=2**52)]
@@ -66,6 +68,38 @@ class Tick(msgspec.Struct, omit_defaults=True):
     boot: int | None = None
 
 
+class Stamp(msgspec.Struct):
+    """Which sample a frame begins with. A node acknowledges a frame with this."""
+
+    seq: Seq | None = None
+    boot: int | None = None
+
+
+class Parcel(msgspec.Struct, gc=False):
+    """`parcel/SESSION`: frames that count once, however often they are sent.
+
+    A parcel without frames, whose `number` equals its `after`, only asks for a receipt.
+    """
+
+    number: Seq
+    after: Seq  # the number of the parcel before it
+    settled: Seq  # the sender has none up to this number any more
+    frames: list[bytes]
+    attempt: Seq = 0  # rises each time that the sender goes back
+
+
+class Receipt(msgspec.Struct, omit_defaults=True):
+    """`parcel/SESSION`: the node has taken every parcel up to `number`."""
+
+    number: int = -1  # with an `error` alone, the parcel was refused
+    attempt: int = 0
+    missing: bool = False  # a later one came out of turn, so the sender must go back
+    asked: bool = False  # for, by a parcel without frames
+    error: str | None = None  # why they are not journalled, if they are not
+    refused: int = 0  # samples, since the last receipt
+    cause: str | None = None  # of the latest refusal
+
+
 class Forecast(msgspec.Struct, gc=False):
     """`forecast/NAME`: the next observations after the sample with this `seq`."""
 
@@ -76,6 +110,8 @@ class Forecast(msgspec.Struct, gc=False):
     std: list[list[float]] | msgspec.Raw
     score: float
     status: str
+    y: Values  # as the sample had them
+    u: Values
 
 
 class Batch(msgspec.Struct):
@@ -89,7 +125,9 @@ class Batch(msgspec.Struct):
     std: memoryview
     score: memoryview
     status: memoryview
-    streams: list[str] | None = None  # of a tick
+    y: memoryview
+    u: memoryview
+    streams: object = None  # of a tick: a list of names
 
 
 class Command(msgspec.Struct):
@@ -108,6 +146,20 @@ class Steering(msgspec.Struct, omit_defaults=True):
     u: Values = None
 
 
+class Listing(msgspec.Struct):
+    """`streams/`: a request for the streams whose names hold `search`, the most troubled first."""
+
+    search: str = ""
+    limit: Annotated[int, msgspec.Meta(ge=0, le=1000)] = 100
+    offset: Annotated[int, msgspec.Meta(ge=0)] = 0
+
+
+class ModelChange(msgspec.Struct):
+    """`model/NAME`: serve the stream with this model file. Without one, send the stream's."""
+
+    file: bytes | None = None
+
+
 class Event(msgspec.Struct):
     """`event/NAME`: something about the stream that a person should know."""
 
@@ -117,16 +169,26 @@ class Event(msgspec.Struct):
     message: str
 
 
+# What decoding raises for a frame that is not what it should be.
+MALFORMED = (msgspec.DecodeError, UnicodeError, RecursionError)
+
 encode = msgspec.msgpack.Encoder().encode
 
 
 def topic(kind: str, name: str) -> bytes:
     """Return the start of a frame. Its NUL keeps a subscription to `temp1` from `temp10`."""
-    return f"{kind}/{name}\0".encode()
+    return f"{kind}/{name}\0".encode(errors="surrogateescape")
 
 
 def frame(kind: str, name: str, message: object) -> bytes:
     return topic(kind, name) + encode(message)
+
+
+def split(frame: bytes) -> tuple[str, str, bytes]:
+    """Return a frame's kind, name and body. A topic that is not UTF-8 gets a name that is bad."""
+    topic, _, body = frame.partition(b"\0")
+    kind, _, name = topic[: 2 * MAX_NAME].decode(errors="surrogateescape").partition("/")
+    return kind, name, body
 
 
 def listed(numbers: Iterable[float]) -> list[float | None]:

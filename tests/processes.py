@@ -2,9 +2,13 @@
 
 import contextlib
 import json
+import os
 import subprocess
 import sys
+import tempfile
 import urllib.request
+
+from prometheus_client.parser import text_string_to_metric_families
 
 COMMAND = [sys.executable, "-m", "streamplg"]
 ANYWHERE = "tcp://127.0.0.1:*"
@@ -17,9 +21,9 @@ def run(*arguments, **options):
 
 
 @contextlib.contextmanager
-def started(*arguments):
+def started(*arguments, **options):
     command, pipe = [*COMMAND, *map(str, arguments)], subprocess.PIPE
-    with subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True) as process:
+    with subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True, **options) as process:
         try:
             yield process
         finally:
@@ -27,14 +31,32 @@ def started(*arguments):
 
 
 @contextlib.contextmanager
-def serving(*arguments):
+def serving(*arguments, **options):
     """Yield a ready node's process, with its endpoints as attributes."""
     ports = ["--listen", ANYWHERE, "--publish", ANYWHERE, "--requests", ANYWHERE]
-    with started("serve", *ports, "--metrics", "127.0.0.1:0", *arguments) as node:
+    with (
+        tempfile.TemporaryDirectory() as home,  # a port may be one that an earlier node had
+        started(
+            *("serve", *ports, "--metrics", "127.0.0.1:0", *arguments),
+            env=os.environ | {"XDG_STATE_HOME": home},
+            **options,
+        ) as node,
+    ):
         ready = node.stdout.readline()
         assert ready, node.stderr.read()
         vars(node).update(json.loads(ready))
         yield node
+
+
+def same_ports(node):
+    """Return the options that start another node where this one was."""
+    names = ("listen", "publish", "requests", "metrics")
+    return [part for name in names for part in (f"--{name}", getattr(node, name))]
+
+
+def metrics(node):
+    families = text_string_to_metric_families(fetch(node.metrics, "/metrics"))
+    return {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
 
 
 def fetch(address, path):

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from streamplg.cli import control, demo, excite, export, feeds, models, offline, serving
+from streamplg.cli import control, demo, excite, export, feeds, models, offline, operating, serving
 from streamplg.errors import StreamplgError
 
 app = typer.Typer(
@@ -26,9 +26,14 @@ for _command in (
     feeds.watch,
     control.rehearse,
     export.export_c,
-    control.steer,
+    feeds.replay,
+    operating.status,
+    operating.steer,
+    operating.reload,
+    serving.keys,
 ):
     app.command()(_command)
+app.add_typer(operating.model)
 
 
 def main() -> None:

@@ -1,17 +1,14 @@
-"""`rehearse` and `steer`."""
+"""`rehearse`."""
 
-import sys
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
-import msgspec
-from typer import Argument, Option
+from typer import Option
 
 import streamplg as sp
-from streamplg import wire
-from streamplg.cli.control_options import ControlOptions, Numbers, builds_controller
+from streamplg.cli.control_options import ControlOptions, builds_controller
 from streamplg.cli.files import ModelPath, check_outputs
-from streamplg.cli.terminal import console, printable, table
+from streamplg.cli.terminal import console, table
 
 
 @builds_controller
@@ -33,26 +30,3 @@ def rehearse(
     console().print(summary(controller), "", table(HEADER, rows(controller, runs)), sep="\n")
     if report:
         page(controller, runs).save(report)
-
-
-def steer(
-    stream: Annotated[str, Argument(help="A controlled stream.")],
-    setpoint: Annotated[
-        Numbers, Option(metavar="X", help="Once for each observation; nan for a free one.")
-    ] = None,
-    mode: Literal["off", "manual", "shadow", "automatic"] | None = None,
-    action: Annotated[
-        Numbers, Option(metavar="X", help="To hold in manual mode. Once for each action.")
-    ] = None,
-    to: Annotated[str, Option(metavar="ENDPOINT", help="The node.")] = wire.DEFAULT_REQUESTS,
-    timeout: Annotated[float, Option(min=0, help="Seconds to wait for the node.")] = 5,
-) -> None:
-    """Change a loop's setpoint or mode in a running node, and print the loop's status as JSON."""
-    from streamplg.service.client import request
-
-    change = {"setpoint": setpoint or None, "mode": mode, "u": action or None}
-    kind = "setpoint" if setpoint else "mode" if mode or action else "status"
-    status = request(kind, stream, change, to, timeout)
-    if warning := status.pop("warning", None):
-        print(printable(f"warning: {warning}"), file=sys.stderr)
-    print(msgspec.json.encode(status).decode())

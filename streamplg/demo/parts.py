@@ -38,8 +38,10 @@ class Heater:
 
 def node() -> None:
     """Fit a model to a logged test of the heater, and serve it beside an online PSIM."""
-    from streamplg.node import Limits, Rule
-    from streamplg.service.server import Endpoints, Server
+    from streamplg.node import Setup, recipe
+    from streamplg.service.config import Config
+    from streamplg.service.ports import Endpoints
+    from streamplg.service.server import Server
 
     plant, readings = Heater(seed=1), []
     powers = np.repeat(np.random.default_rng(2).uniform(0, 100, 50), 60)
@@ -47,10 +49,10 @@ def node() -> None:
         readings.append(plant.measure())
         plant.apply(power)
     model = sp.fit(sp.Record(readings, powers))
-    controller = sp.PLQG(model, HEATER_SETPOINT, limits=(0.0, 100.0), safe=0.0)
-    rules = [Rule("heater", model, controller=controller, ttl=TIMEOUT), Rule("flow")]
+    control = {"setpoint": HEATER_SETPOINT, "limits": (0.0, 100.0), "safe": 0.0, "ttl": TIMEOUT}
+    config = Config(Setup([recipe("heater", model, control=control), recipe("flow")]))
     anywhere = "tcp://127.0.0.1:*"
-    with Server(rules, Limits(), Endpoints(anywhere, anywhere, anywhere, "127.0.0.1:0")) as server:
+    with Server(lambda: config, Endpoints(anywhere, anywhere, anywhere, "127.0.0.1:0")) as server:
         server.run(lambda: _report(server.endpoints))
 
 

@@ -73,6 +73,9 @@ class Model(ABC):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON. An existing file is replaced whole or not at all."""
+        write_whole(path, self.to_json())
+
+    def to_json(self) -> bytes:
         document = ModelFile(
             "streamplg-model",
             FORMAT_VERSION,
@@ -81,4 +84,4 @@ class Model(ABC):
             self.to_parameters(),
             dict(self.unknown_effects),
         )
-        write_whole(path, msgspec.json.encode(document) + b"\n")
+        return msgspec.json.encode(document) + b"\n"

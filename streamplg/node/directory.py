@@ -1,64 +1,57 @@
 """The streams that a node knows, and the table that each runs in."""
 
-import math
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator
+
+import numpy as np
 
 from streamplg import wire
-from streamplg.control.helm import Helm
-from streamplg.kernels.streams import LAST_SEQ, SAMPLES
-from streamplg.node.rules import Limits, Reason, Refusal, Rule
+from streamplg.errors import StreamplgError
+from streamplg.kernels import clock
+from streamplg.kernels.drivers import HELD
+from streamplg.kernels.streams import ALARMS, COUNTED
+from streamplg.node.page import Page
+from streamplg.node.refusals import Reason, Refusal
+from streamplg.node.rules import Rule, first_match
+from streamplg.node.setup import Limits
+from streamplg.node.stream import Stream
 from streamplg.node.table import Table
 from streamplg.records import Array
 
-_STREAM_BYTES = 512  # about what a stream costs beside its row
-_ACTION_BYTES = 256
-
-
-class Stream:
-    __slots__ = ("name", "pending", "row", "table", "topic")
-
-    def __init__(self, name: str, table: Table) -> None:
-        self.name, self.table, self.row = name, table, table.add(name)
-        self.topic = wire.topic("forecast", name)
-        self.pending: list[tuple[float, Array]] = []  # actions and their ticks, in order
-
-    @property
-    def last_seq(self) -> float:
-        """The tick of the last sample, or NaN before the first."""
-        return float(self.table.rows[self.row, LAST_SEQ])
-
-    @property
-    def next_seq(self) -> int:
-        last = self.last_seq
-        return 0 if math.isnan(last) else int(last) + 1
-
-    @property
-    def state(self) -> Array:
-        return self.table.rows[self.row, self.table.at.state :]
-
-    @property
-    def helm(self) -> Helm:
-        return self.table.helm(self.row)
-
-    @property
-    def samples(self) -> int:
-        return self.table.samples_of(self.row)
+STREAM_BYTES = 512  # about what a stream costs beside its row
 
 
 class Directory:
-    def __init__(self, rules: Sequence[Rule], limits: Limits) -> None:
-        self.rules, self._limits = rules, limits
+    def __init__(self) -> None:
+        self.now = 0.0  # the node's clock, which stands still while the node is down
+        self.rules: list[Rule] = []
+        self.pinned: dict[str, Rule] = {}  # for the streams that were given a model of their own
+        self.limits = Limits()
         self.streams: dict[str, Stream] = {}
+        self.by_topic: dict[bytes, Stream] = {}  # of their single samples
         self.tables: dict[tuple[Rule, int, int], Table] = {}
-        self.controlled: list[Stream] = []
-        self.moves = 0  # how often a stream has changed tables
-        self.pending_actions = 0
-        self._bytes = 0
-        for rule in rules:  # so that no sample waits for the compiler
-            self._table(rule, *rule.shape(1, 0))
-            # A loop that is named in full is watched from now, in case its sensor never starts.
-            if rule.controller and not set(rule.pattern) & set("*?["):
-                self.stream(rule.pattern, None, 0)
+        self.controlled: dict[Stream, None] = {}
+        self.moves = 0  # how often a stream has left its row
+        self.postponing: dict[Stream, None] = {}  # those with actions that wait for their tick
+        self.bytes = 0
+        # The counters of tables that are gone, by pattern.
+        self._retired: dict[str, Array] = defaultdict(lambda: np.zeros(len(COUNTED)))
+
+    def pages(self) -> Iterator[tuple[Table, Page]]:
+        """Another thread may go through these while the node runs."""
+        return ((table, page) for table in list(self.tables.values()) for page in list(table.pages))
+
+    def counters(self) -> dict[str, Array]:
+        """Return the totals of `COUNTED` for each pattern."""
+        totals = dict(self._retired)
+        for table in list(self.tables.values()):
+            totals[table.rule.pattern] = totals.get(table.rule.pattern, 0) + table.counters
+        return totals
+
+    def clear_counters(self) -> None:
+        self._retired.clear()
+        for table in self.tables.values():
+            table.counters[:] = 0
 
     def stream(self, name: str, p: int | None, l: int) -> Stream:
         """Find or make the stream for a message with p observations and l actions, or l = 0.
@@ -76,62 +69,108 @@ class Directory:
                 wanted[0] == table.p or not stream.samples
             )
             shape = table.rule.shape(*wanted) if open_to_change else (table.p, table.l)
-            _check_sizes(name, wanted, shape)
-            self._move(stream, self._table(table.rule, *shape))
+            check_sizes(name, wanted, shape)
+            table = self.table(table.rule, *shape)
+            self.check_memory(table.blank.nbytes)
+            self.move(stream, table)
         return stream
 
-    def check_memory(self, more: int = 0) -> None:
-        used = self._bytes + self.pending_actions * _ACTION_BYTES
-        if used + more > self._limits.memory_mb * 2**20:
-            raise Refusal(
-                Reason.OVER_LIMIT, f"limits.memory_mb = {self._limits.memory_mb} is used up"
-            )
-
     def rule(self, name: str) -> Rule:
+        """Return the rule of the config that serves a name."""
         if not wire.is_name(name):
             cause = f"{name[:60]!r} is not 1 to {wire.MAX_NAME} bytes of printable text"
             raise Refusal(Reason.BAD_NAME, cause)
-        rule = next((rule for rule in self.rules if rule.matches(name)), None)
+        rule = first_match(self.rules, name)
         if rule is None:
             raise Refusal(Reason.UNMATCHED, f"no pattern in the config matches {name!r}")
         return rule
 
-    def _add(self, name: str, p: int | None, l: int) -> Stream:
-        rule = self.rule(name)
-        if len(self.streams) >= self._limits.streams:
-            raise Refusal(Reason.OVER_LIMIT, f"limits.streams = {self._limits.streams} is reached")
-        shape = rule.shape(1 if p is None else p, l)
-        _check_sizes(name, (shape[0] if p is None else p, l or shape[1]), shape)
-        table = self._table(rule, *shape)
-        self._reserve(table.row_bytes + _STREAM_BYTES)
-        stream = self.streams[name] = Stream(name, table)
-        if rule.controller:
-            self.controlled.append(stream)
-        return stream
-
-    def _move(self, stream: Stream, table: Table) -> None:
-        self._reserve(table.row_bytes)
-        row, old = table.add(stream.name), stream.table
-        table.rows[row, :SAMPLES] = old.rows[stream.row, :SAMPLES]  # its clock goes on
-        if old.l:
-            table.report(row, old.rows[stream.row, old.at.reported : old.at.expected])
-        old.remove(stream.row)
-        stream.table, stream.row = table, row
-        self.moves += 1
-
-    def _table(self, rule: Rule, p: int, l: int) -> Table:
+    def table(self, rule: Rule, p: int, l: int) -> Table:
         if (rule, p, l) not in self.tables:
             self.check_memory()
-            self.tables[rule, p, l] = table = Table(rule, p, l)
-            self._bytes += table.fixed_bytes
+            try:
+                self.adopt(Table(rule, p, l))
+            except StreamplgError as error:
+                raise Refusal(Reason.WRONG_SIZE, f"{p} observations came, but {error}") from None
         return self.tables[rule, p, l]
 
-    def _reserve(self, size: int) -> None:
-        self.check_memory(size)
-        self._bytes += size
+    def adopt(self, table: Table) -> Table:
+        """Add a table, or return the one of its kind that is here already."""
+        key = table.rule, table.p, table.l
+        if key not in self.tables:
+            self.tables[key] = table
+            self.bytes += table.fixed_bytes
+        return self.tables[key]
+
+    def check_memory(self, more: int = 0) -> None:
+        if self.bytes + more > self.limits.memory_mb * 2**20:
+            cause = f"limits.memory_mb = {self.limits.memory_mb} is used up"
+            raise Refusal(Reason.OVER_LIMIT, cause)
+
+    def check_room(self, table: Table) -> None:
+        if len(self.streams) >= self.limits.streams:
+            raise Refusal(Reason.OVER_LIMIT, f"limits.streams = {self.limits.streams} is reached")
+        self.check_memory(table.blank.nbytes + STREAM_BYTES)
+
+    def _add(self, name: str, p: int | None, l: int) -> Stream:
+        rule = self.rule(name)
+        shape = rule.shape(rule.usual_shape[0] if p is None else p, l)
+        check_sizes(name, (shape[0] if p is None else p, l or shape[1]), shape)
+        table = self.table(rule, *shape)
+        self.check_room(table)
+        return self.place(name, table)
+
+    def place(self, name: str, table: Table, values: Array | None = None) -> Stream:
+        """Make a stream, with the row that it had elsewhere or with a new one."""
+        page = table.page_with_room()
+        row = page.add(name, table.blank if values is None else values)
+        if values is None:
+            page.space[row, clock.HEARD] = self.now
+        return self.register(Stream(name, table, page, row))
+
+    def register(self, stream: Stream) -> Stream:
+        self.streams[stream.name] = self.by_topic[f"sample/{stream.name}".encode()] = stream
+        self.bytes += stream.table.blank.nbytes + STREAM_BYTES
+        if stream.table.rule.controller:
+            self.controlled[stream] = None
+        return stream
+
+    def remove(self, stream: Stream) -> None:
+        stream.page.remove(stream.row)
+        del self.streams[stream.name], self.by_topic[f"sample/{stream.name}".encode()]
+        self.bytes -= stream.table.blank.nbytes + STREAM_BYTES
+        self.controlled.pop(stream, None)
+        self.moves += 1
+
+    def move(self, stream: Stream, table: Table, *, with_state: bool = False) -> None:
+        """Put a stream in another table. Its clock, its alarms and its action always go on."""
+        old, values = stream.table, table.blank.copy()
+        kept = old.at.std if with_state else ALARMS + 1
+        values[:kept] = stream.values[:kept]
+        if with_state:
+            values[table.at.state :] = stream.state
+        elif old.l == table.l:
+            reported = slice(old.at.reported, old.at.expected)
+            values[reported] = stream.values[reported]
+            if old.engine.commands:
+                values[table.at.state :][HELD : HELD + old.l] = stream.state[HELD : HELD + old.l]
+        self.remove(stream)
+        stream.table, stream.page = table, table.page_with_room()
+        stream.row = stream.page.add(stream.name, values)
+        self.register(stream)
+
+    def tidy(self) -> None:
+        """Give back the memory of empty pages and tables."""
+        for key, table in list(self.tables.items()):
+            table.pages = [page for page in table.pages if page.streams]
+            usual = table.rule in self.rules and key[1:] == table.rule.usual_shape
+            if not table.pages and not usual:
+                self._retired[table.rule.pattern] += table.counters
+                self.bytes -= table.fixed_bytes
+                del self.tables[key]
 
 
-def _check_sizes(name: str, sent: tuple[int, int], shape: tuple[int, int]) -> None:
+def check_sizes(name: str, sent: tuple[int, int], shape: tuple[int, int]) -> None:
     if sent != shape:
         raise Refusal(
             Reason.WRONG_SIZE,

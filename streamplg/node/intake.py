@@ -2,14 +2,15 @@
 
 import bisect
 import math
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
 from streamplg import wire
 from streamplg.errors import DataError
 from streamplg.kernels.streams import (
+    CHANGED,
+    EARLY,
     LATE,
     NOT_FINITE,
     OUTCOME,
@@ -21,50 +22,55 @@ from streamplg.kernels.streams import (
     STATUS,
     TIME,
 )
-from streamplg.node.directory import Directory, Stream
-from streamplg.node.loops import Loops
-from streamplg.node.rules import MAX_PENDING_ACTIONS, Reason, Refusal
+from streamplg.node.directory import Directory
+from streamplg.node.events import Events
+from streamplg.node.refusals import Reason, Refusal, Refusals
+from streamplg.node.stream import Stream
 from streamplg.records import LARGEST, Array
 
+MAX_PENDING_ACTIONS = 10_000  # of one stream, that wait for their tick
+ACTION_BYTES = 256
 _NOT_FINITE = f"sent a value that is infinite or beyond ±{LARGEST:g}"
 
 
 class Intake:
-    """Feeds the streams of a directory. `emit` gets each frame that results."""
+    """Feeds the streams of a directory. `emit` gets each forecast, and `due` each loop's turn."""
 
-    def __init__(self, directory: Directory, loops: Loops, emit: Callable[[bytes], object]) -> None:
-        self._directory, self._due, self._emit = directory, loops.due, emit
-        self.refusals: Counter[Reason] = Counter()
-        self.causes: dict[Reason, str] = {}  # of the latest refusal for each reason
-        self.restarts = 0
+    emit: Callable[[bytes], object]
 
-    def refuse(self, refusal: Refusal) -> None:
-        self.refusals[refusal.reason] += 1
-        self.causes[refusal.reason] = str(refusal)
+    def __init__(
+        self, directory: Directory, events: Events, refusals: Refusals, due: dict[Stream, None]
+    ) -> None:
+        self._directory, self._events, self._refusals = directory, events, refusals
+        self._due = due
 
-    def sample(self, stream: Stream, sample: wire.Sample) -> None:
-        seq, t, boot = sample.seq, sample.t, sample.boot
+    def sample(self, stream: Stream, sample: wire.Sample, patient: bool) -> bool:
+        """Take a sample. Return True, having done nothing, if `patient` and it is early."""
+        seq, t, boot, y, u = sample.seq, sample.t, sample.boot, sample.y, sample.u
         if stream.pending:
             self.release_actions(stream, seq, boot)
         table = stream.table
         try:
-            table.inlet.put(sample.y, sample.u)
+            table.inlet.put(y, u)
         except DataError:
             table = self.resized(stream.name, sample).table
-            table.inlet.put(sample.y, None if sample.u == [] else sample.u)
+            table.inlet.put(y, None if u == [] else u)
         slot = table.slot
         slot[ROW] = stream.row
         slot[SEQ] = math.nan if seq is None else seq
         slot[TIME] = math.nan if t is None else t
-        if table.take(1, boot) and not self._note_outcome(stream, table.slots[0]):
-            return
-        seq = int(slot[SEQ])
+        unusual = table.take(stream.page, 1, boot, self._directory.now, patient)
+        if unusual and not self._note_outcome(stream, table.slots[0]):
+            return bool(slot[OUTCOME] == EARLY)
         if table.engine.commands:
             self._due[stream] = None
         table.encoded[...] = table.forecast
-        mean, std, status = table.encoded_mean, table.encoded_std, int(slot[STATUS])
-        forecast = wire.Forecast(seq, t, boot, mean, std, slot[SCORE], wire.STATUSES[status])
-        self._emit(stream.topic + wire.encode(forecast))
+        mean, std, status = table.encoded_mean, table.encoded_std, wire.STATUSES[int(slot[STATUS])]
+        forecast = wire.Forecast(int(slot[SEQ]), t, boot, mean, std, slot[SCORE], status, y, u)
+        self.emit(stream.topic + wire.encode(forecast))
+        if unusual:
+            self._events.alarms(stream, table.slots[0])
+        return False
 
     def resized(self, name: str, sample: wire.Sample) -> Stream:
         """Return the stream for a sample, in a table of the sample's sizes."""
@@ -87,58 +93,85 @@ class Intake:
             raise Refusal(Reason.NOT_FINITE, f"{name[:60]!r} {_NOT_FINITE}")
         stream = self.stream(name, None, len(u))
         if action.seq is None:
-            stream.table.report(stream.row, u)
+            stream.report(u)
             return
         self._directory.check_memory()
         if len(stream.pending) >= MAX_PENDING_ACTIONS:
             cause = f"{MAX_PENDING_ACTIONS} actions of {name!r} already wait for their samples"
             raise Refusal(Reason.OVER_LIMIT, cause)
-        bisect.insort(stream.pending, (action.seq, u), key=lambda entry: entry[0])
-        self._directory.pending_actions += 1
+        self.postpone(stream, action.seq, u)
+
+    def postpone(self, stream: Stream, seq: float, u: Array) -> None:
+        bisect.insort(stream.pending, (seq, u), key=lambda entry: entry[0])
+        self._directory.postponing[stream] = None
+        self._directory.bytes += ACTION_BYTES
+
+    def drop_actions(self, stream: Stream) -> None:
+        while stream.pending:
+            self._next_action(stream)
+
+    def _next_action(self, stream: Stream) -> tuple[float, Array]:
+        self._directory.bytes -= ACTION_BYTES
+        if len(stream.pending) == 1:
+            del self._directory.postponing[stream]
+        return stream.pending.pop(0)
 
     def release_actions(self, stream: Stream, seq: float | None, boot: int | None) -> None:
         """Bring the waiting actions into force, up to the sample at `seq` or else the next one."""
         if seq is None:
             seq = stream.next_seq
-        table = stream.table
+        table, slot = stream.table, stream.table.slots[0]
         while stream.pending and stream.pending[0][0] <= seq:
-            tick, u = stream.pending.pop(0)
-            self._directory.pending_actions -= 1
+            tick, u = self._next_action(stream)
             if tick - 1 > stream.last_seq:  # the ticks of a gap before it had the old action
-                table.slots[0] = math.nan
-                table.slots[0, [ROW, SEQ]] = stream.row, tick - 1
-                if table.take(1, boot):
-                    self._note_outcome(stream, table.slots[0])
-            table.report(stream.row, u)
+                slot[:] = math.nan
+                slot[[ROW, SEQ]] = stream.row, tick - 1
+                if table.rule.options.held:
+                    slot[SLOT_HEAD:][: table.p] = stream.values[table.at.last : table.at.scored]
+                if table.take(stream.page, 1, boot, self._directory.now):
+                    self._note_outcome(stream, slot)
+                    self._events.alarms(stream, slot)
+            stream.report(u)
 
     def batch(
         self,
         topic: bytes,
-        streams: Sequence[Stream],
+        streams: list[Stream],
         columns: tuple[Array | float, Array | float, Array | float, Array, Array | float],
         boot: int | None,
-        named: bool,
+        names: object = None,
     ) -> None:
-        """Take samples that fit one table's slots, given as columns row, seq, t, y and u."""
+        """Take samples of one page that fit its table's slots, as columns row, seq, t, y and u.
+
+        `names` are those of the streams, perhaps encoded, if the answer is to carry them.
+        """
         table, count = streams[0].table, len(streams)
         slots, split = table.slots[:count], SLOT_HEAD + table.p
         slots[:, ROW], slots[:, SEQ], slots[:, TIME] = columns[:3]
         slots[:, SLOT_HEAD:split], slots[:, split:] = columns[3:]
-        means, stds = table.means[:count], table.stds[:count]
-        if table.take(count, boot):
-            kept = [self._note_outcome(*pair) for pair in zip(streams, slots, strict=True)]
-            streams = [stream for stream, keep in zip(streams, kept, strict=True) if keep]
-            slots, means, stds = slots[kept], means[kept], stds[kept]
+        means, stds, y, alarmed = table.means[:count], table.stds[:count], columns[3], []
+        if table.take(streams[0].page, count, boot, self._directory.now):
+            for k in np.flatnonzero(slots[:, OUTCOME]):
+                self._note_outcome(streams[k], slots[k])
+            alarmed = [(streams[k], slots[k]) for k in np.flatnonzero(slots[:, CHANGED])]
+            if not (kept := slots[:, OUTCOME] < LATE).all():
+                streams = [streams[k] for k in np.flatnonzero(kept)]
+                slots, means, stds, y = slots[kept], means[kept], stds[kept], y[kept]
+                names = names and [stream.name for stream in streams]
         if streams:
-            seq, t, mean, std, score = (
-                np.ascontiguousarray(values, wire.PACKED).data
-                for values in (slots[:, SEQ], slots[:, TIME], means, stds, slots[:, SCORE])
+            seq, t, mean, std, score, y_sent, u_sent = (
+                np.ascontiguousarray(values, wire.PACKED).ravel().data
+                for values in (
+                    *(slots[:, SEQ], slots[:, TIME], means, stds, slots[:, SCORE]),
+                    *(y, slots[:, split:]),
+                )
             )
             status = slots[:, STATUS].astype(np.uint8).data
-            names = [stream.name for stream in streams] if named else None
             shape = (len(streams), table.rule.horizon, table.p)
-            batch = wire.Batch(shape, seq, t, boot, mean, std, score, status, names)
-            self._emit(topic + wire.encode(batch))
+            batch = wire.Batch(shape, seq, t, boot, mean, std, score, status, y_sent, u_sent, names)
+            self.emit(topic + wire.encode(batch))
+        for stream, slot in alarmed:
+            self._events.alarms(stream, slot)
         if table.engine.commands:
             self._due.update(dict.fromkeys(streams))
 
@@ -146,15 +179,15 @@ class Intake:
         """Count or announce what came of a sample. Return whether it was taken."""
         outcome = slot[OUTCOME]
         if outcome == RESTARTED:
-            self._restarted(stream, "its sensor started anew, or was silent for too long")
+            why = "its sensor started anew, or was silent for too long"
+            self._restarted(stream, why, int(slot[SEQ]))
         elif outcome == LATE:
-            cause = f"{stream.name!r} sent tick {slot[SEQ]:.0f} after tick {stream.last_seq:.0f}"
-            self.refuse(Refusal(Reason.LATE, cause))
+            sent = f"t = {slot[TIME]}" if math.isnan(slot[SEQ]) else f"tick {slot[SEQ]:.0f}"
+            cause = f"{stream.name!r} sent {sent} after tick {stream.last_seq:.0f}"
+            self._refusals.add(Refusal(Reason.LATE, cause))
         elif outcome == NOT_FINITE:
-            self.refuse(Refusal(Reason.NOT_FINITE, f"{stream.name!r} {_NOT_FINITE}"))
+            self._refusals.add(Refusal(Reason.NOT_FINITE, f"{stream.name!r} {_NOT_FINITE}"))
         return bool(outcome < LATE)
 
-    def _restarted(self, stream: Stream, why: str) -> None:
-        event = wire.Event("restart", True, stream.next_seq - 1, f"The filter restarted: {why}.")
-        self._emit(wire.frame("event", stream.name, event))
-        self.restarts += 1
+    def _restarted(self, stream: Stream, why: str, seq: int | None = None) -> None:
+        self._events.send(stream, "restart", f"The filter restarted: {why}.", seq=seq)

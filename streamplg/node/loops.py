@@ -4,44 +4,66 @@ import math
 from collections.abc import Callable
 
 from streamplg import wire
-from streamplg.node.directory import Directory, Stream
+from streamplg.node.directory import Directory
+from streamplg.node.events import Events
+from streamplg.node.stream import Stream
 
 
 class Loops:
     """A command waits here until the node has caught up, so only a stream's newest goes out."""
 
-    def __init__(self, directory: Directory, emit: Callable[[bytes], object]) -> None:
-        self._directory, self._emit = directory, emit
-        self.due: dict[Stream, None] = {}  # streams with a command that has not gone out
+    emit: Callable[[bytes], object]
+
+    def __init__(self, directory: Directory, events: Events) -> None:
+        self._directory, self._events = directory, events
+        self.unsent: dict[Stream, None] = {}  # streams with a command that has not gone out
         self.commands = 0
         self.faults: dict[Stream, str] = {}
-        self._deadlines: dict[Stream, float] = {}
+        self.deadlines: dict[Stream, float] = {}
+        self.period = self.due = math.inf  # seconds between looks at the deadlines, and the next
+
+    def adjust(self) -> None:
+        """Follow a change of the directory's rules."""
+        directory = self._directory
+        for known in (self.unsent, self.faults, self.deadlines):
+            for stream in [stream for stream in known if stream not in directory.controlled]:
+                del known[stream]
         ttls = [rule.ttl for rule in directory.rules if rule.controller]
-        self.period = min(ttls, default=math.inf) / 4  # seconds between looks at the deadlines
-        self._next_look = -math.inf
+        self.period, self.due = min(ttls, default=math.inf) / 4, -math.inf
 
     def flush(self, now: float) -> None:
-        """Send the waiting commands, and the safe action for each stream that has fallen silent."""
-        for stream in self.due:
-            self._deadlines[stream] = now + stream.table.rule.ttl
+        for stream in self.unsent:
+            self.deadlines[stream] = now + stream.table.rule.ttl
             self.send(stream)
-        self.due.clear()
-        if now >= self._next_look:
-            self._next_look = now + self.period
-            for stream in self._directory.controlled:
-                ttl = stream.table.rule.ttl
-                if now >= self._deadlines.setdefault(stream, now + ttl):
-                    self._deadlines[stream] = now + ttl / 2  # before this one expires
-                    stream.helm.trip()
-                    self.send(stream)
+        self.unsent.clear()
+
+    def look(self, now: float) -> bool:
+        """Send the safe action for each stream that has fallen silent."""
+        self.due, acted = now + self.period, False
+        for stream in self._directory.controlled:
+            ttl = stream.table.rule.ttl
+            if stream not in self.deadlines:
+                self.deadlines[stream], acted = now + ttl, True
+            elif now >= self.deadlines[stream]:
+                self.deadlines[stream], acted = now + ttl / 2, True  # before this one expires
+                stream.helm.trip()
+                self.send(stream)
+        return acted
+
+    def resume(self, now: float, downtime: float) -> None:
+        """The node was down. Its commands went on expiring, and those unsent are stale."""
+        self.unsent.clear()
+        for stream in self.deadlines:
+            self.deadlines[stream] -= downtime
+        self.look(now)
 
     def send(self, stream: Stream) -> None:
-        helm, seq = stream.helm, stream.next_seq
-        command = wire.Command(helm.command.tolist(), seq, stream.table.rule.ttl)
+        helm = stream.helm
+        command = wire.Command(helm.command.tolist(), stream.next_seq, stream.table.rule.ttl)
         if helm.mode == "shadow":
-            self._emit(wire.frame("shadow", stream.name, command))
+            self.emit(wire.frame("shadow", stream.name, command))
         else:
-            self._emit(wire.frame("command", stream.name, command))
+            self.emit(wire.frame("command", stream.name, command))
             helm.sent()
             self.commands += 1
         fault = helm.fault
@@ -51,5 +73,4 @@ class Loops:
             else:
                 del self.faults[stream]
                 message = "Usable observations have come again."
-            event = wire.Event("watchdog", bool(fault), seq - 1, message)
-            self._emit(wire.frame("event", stream.name, event))
+            self._events.send(stream, "watchdog", message, bool(fault))

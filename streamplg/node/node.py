@@ -1,155 +1,130 @@
-"""Decoding frames, and finding the streams that they feed."""
+"""A node: frames and the time go in, and frames come out."""
 
 import math
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable
 
 import msgspec
-import numpy as np
-from numpy.typing import NDArray
 
 from streamplg import wire
-from streamplg.node.directory import Directory, Stream
+from streamplg.node.bulk import Bulk
+from streamplg.node.changes import Changes
+from streamplg.node.directory import Directory
+from streamplg.node.events import Events
 from streamplg.node.intake import Intake
 from streamplg.node.loops import Loops
-from streamplg.node.rules import Limits, Reason, Refusal, Rule
-from streamplg.node.table import Table
-from streamplg.records import Array
+from streamplg.node.patrol import Patrol
+from streamplg.node.refusals import Reason, Refusal, Refusals
+from streamplg.node.waiting import Waiting
+
+MAX_SESSIONS = 2**16  # the node forgets those that it heard from longest ago
+_WAITING, _COMMANDS, _WATCHDOG, _PATROL = 1, 2, 4, 8
 
 _decode_sample = msgspec.msgpack.Decoder(wire.Sample).decode
-_MAX_ROSTERS = 256  # labels whose streams are remembered
-
-
-class _Part(NamedTuple):
-    """The streams of a `tick` message that are taken in one go."""
-
-    streams: list[Stream]
-    places: NDArray[np.intp]  # in the message
-    rows: Array  # in their table
 
 
 class Node:
-    """Keeps each stream's state. `handle` takes a frame, and `emit` gets the frames that follow.
+    """Keeps each stream's state, and gives `emit` every frame that results.
 
-    Commands go out at `loops.flush(now)`: call it when no frame waits, and every `loops.period`.
+    Set `directory.now`, `handle` the frames that wait, and then `tend`. The same calls give the
+    same frames, bit for bit, which is what a journal and a recording rest on.
     """
 
-    def __init__(
-        self, rules: Sequence[Rule], emit: Callable[[bytes], object], limits: Limits | None = None
-    ) -> None:
-        self.directory = Directory(rules, limits or Limits())
-        self.loops = Loops(self.directory, emit)
-        self.intake = Intake(self.directory, self.loops, emit)
-        self._by_topic: dict[bytes, Stream] = {}
-        self._rosters: dict[str, tuple[object, list[_Part]]] = {}
-        self._handlers = {
-            "sample": self._on_sample,
-            "action": self._on_action,
-            "series": self._on_series,
-            "tick": self._on_tick,
-        }
+    def __init__(self, emit: Callable[[bytes], object]) -> None:
+        self.directory = directory = Directory()
+        self.refusals, self.events = Refusals(), Events()
+        self.loops = Loops(directory, self.events)
+        self.intake = Intake(directory, self.events, self.refusals, self.loops.unsent)
+        self.waiting = Waiting(directory, lambda frame: self.handle(frame, False))
+        self.changes = Changes(directory, self.intake, self.waiting, self.loops, self.events)
+        self.patrol = Patrol(directory, self.events, self.changes.retire)
+        self.sessions: dict[str, int] = {}  # the last parcel taken from each
+        self.epoch = math.nan  # the time of day at which the node's clock would have read 0
+        self._bulk = Bulk(directory, self.intake, self.waiting, self.refusals)
+        self._by_topic = directory.by_topic
+        self.connect(emit)
 
-    def handle(self, frame: bytes) -> None:
-        """Take one message. One that cannot be used is counted, and the node goes on."""
+    def connect(self, emit: Callable[[bytes], object]) -> None:
+        """Send frames here from now on, and count from zero."""
+        self.intake.emit = self.loops.emit = self.events.emit = emit
+        self.messages = self.loops.commands = self.patrol.expired = 0
+        self.events.raised.clear()
+        self.refusals.clear()
+        self.directory.clear_counters()
+
+    def handle(self, frame: bytes, patient: bool = True) -> None:
+        """Take one message. One that cannot be used is counted, and the node goes on.
+
+        If `patient`, one that comes before its turn may wait.
+        """
         topic, _, body = frame.partition(b"\0")
         try:
             stream = self._by_topic.get(topic)
-            if stream is not None:
-                self.intake.sample(stream, _decode_sample(body))
-                return
-            kind, _, name = topic.decode().partition("/")
-            if kind not in self._handlers:
-                raise Refusal(Reason.MALFORMED, f"{topic[:60]!r} is not a topic that a node takes")
-            self._handlers[kind](name, body)
+            if stream is None:
+                kind, name, _ = wire.split(topic)
+                if kind != "sample":
+                    return self._handle_other(kind, name, body, frame if patient else None)
+                stream = self.intake.resized(name, _decode_sample(body))
+            sample = _decode_sample(body)
+            if not (stream.early or stream.pending):
+                if self.intake.sample(stream, sample, patient):
+                    self.waiting.keeps(stream, sample.seq, sample.t, sample.boot, frame)
+            elif not patient:
+                self.intake.sample(stream, sample, False)
+            elif not self.waiting.keeps(stream, sample.seq, sample.t, sample.boot, frame):
+                self.intake.sample(stream, sample, False)
+                self.waiting.follow(stream)
         except Refusal as refusal:
-            self.intake.refuse(refusal)
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            self.intake.refuse(Refusal(Reason.MALFORMED, f"{topic[:60]!r}: {error}"))
+            self.refusals.add(refusal)
+        except wire.MALFORMED as error:
+            self.refusals.add(Refusal(Reason.MALFORMED, f"{topic[:60]!r}: {error}"))
+        return None
 
-    def _on_sample(self, name: str, body: bytes) -> None:
-        sample = _decode_sample(body)
-        stream = self._by_topic[f"sample/{name}".encode()] = self.intake.resized(name, sample)
-        self.intake.sample(stream, sample)
+    def _handle_other(self, kind: str, name: str, body: bytes, frame: bytes | None) -> None:
+        if kind == "series":
+            self._bulk.series(name, body, frame)
+        elif kind == "tick":
+            self._bulk.tick(name, body, frame)
+        elif kind == "action":
+            action = msgspec.msgpack.decode(body, type=wire.Action)
+            if action.seq is None and name in self.directory.streams:
+                self.waiting.release(self.directory.streams[name])  # those were sent before it
+            self.intake.action(name, action)
+        else:
+            raise Refusal(Reason.MALFORMED, f"{kind[:60]!r} is not a topic that a node takes")
 
-    def _on_action(self, name: str, body: bytes) -> None:
-        self.intake.action(name, msgspec.msgpack.decode(body, type=wire.Action))
+    def unwrap(self, session: str, parcel: wire.Parcel) -> wire.Receipt:
+        """Handle a parcel's frames, if it is the session's next."""
+        taken = max(self.sessions.pop(session, 0), parcel.settled)
+        if parcel.after <= taken < parcel.number:
+            taken = parcel.number
+            for frame in parcel.frames:
+                self.handle(frame)
+            self.messages += len(parcel.frames)
+        self.sessions[session] = taken
+        if len(self.sessions) > MAX_SESSIONS:
+            del self.sessions[next(iter(self.sessions))]
+        return wire.Receipt(taken, parcel.attempt, taken < parcel.after, asked=not parcel.frames)
 
-    def _on_series(self, name: str, body: bytes) -> None:
-        series = msgspec.msgpack.decode(body, type=wire.Series)
-        y, u, t = _unpack(series.ticks, y=series.y, u=series.u, t=series.t)
-        if t.shape[1] > 1:
-            raise Refusal(Reason.MALFORMED, "t must hold one time for each tick")
-        stream = self.intake.stream(name, y.shape[1], u.shape[1])
-        topic, start = wire.topic("forecasts", name), 0
-        while start < len(y):
-            first = None if series.seq is None else series.seq + start
-            count = min(len(stream.table.slots), len(y) - start)
-            if stream.pending:
-                self.intake.release_actions(stream, first, series.boot)
-            if stream.pending:
-                waits = stream.pending[0][0] - (stream.next_seq if first is None else first)
-                count = min(count, int(waits))
-            part = slice(start, start + count)
-            columns = (
-                stream.row,
-                math.nan if first is None else np.arange(first, first + count, dtype=float),
-                t[part, 0] if t.size else math.nan,
-                y[part],
-                u[part] if u.size else math.nan,
-            )
-            self.intake.batch(topic, [stream] * count, columns, series.boot, named=False)
-            start += count
+    @property
+    def due(self) -> float:
+        """When `tend` next has something to look at."""
+        return min(self.waiting.due, self.loops.due, self.patrol.due)
 
-    def _on_tick(self, label: str, body: bytes) -> None:
-        if not wire.is_name(label):
-            raise Refusal(Reason.BAD_NAME, f"{label[:60]!r} cannot label a set of streams")
-        tick = msgspec.msgpack.decode(body, type=wire.Tick)
-        parts, count = self._roster(label, tick)
-        y, u = _unpack(count, y=tick.y, u=tick.u)
-        topic = wire.topic("tick-forecasts", label)
-        seq, t = (math.nan if value is None else value for value in (tick.seq, tick.t))
-        for streams, places, rows in parts:
-            if self.directory.pending_actions:
-                for stream in streams:
-                    if stream.pending:
-                        self.intake.release_actions(stream, tick.seq, tick.boot)
-            columns = rows, seq, t, y[places], u[places] if u.size else math.nan
-            self.intake.batch(topic, streams, columns, tick.boot, named=True)
+    def tend(self, repeat: int = 0) -> int:
+        """Do the chores that are due, or else those of `repeat`. Return those that did anything."""
+        now, done = self.directory.now, 0
+        if (repeat & _WAITING if repeat else now >= self.waiting.due) and self.waiting.look(now):
+            done |= _WAITING
+        if self.loops.unsent:
+            self.loops.flush(now)
+            done |= _COMMANDS
+        if (repeat & _WATCHDOG if repeat else now >= self.loops.due) and self.loops.look(now):
+            done |= _WATCHDOG
+        if (repeat & _PATROL if repeat else now >= self.patrol.due) and self.patrol.look(now):
+            done |= _PATROL
+        return done
 
-    def _roster(self, label: str, tick: wire.Tick) -> tuple[list[_Part], int]:
-        """Look up a tick's streams, unless they are those of the label's last tick."""
-        key = (bytes(tick.streams), len(tick.y), len(tick.u), self.directory.moves)
-        if label in self._rosters and self._rosters[label][0] == key:
-            parts = self._rosters[label][1]
-            return parts, sum(len(part.streams) for part in parts)
-        names = msgspec.msgpack.decode(tick.streams, type=list[str])
-        if len(set(names)) < len(names):
-            raise Refusal(Reason.MALFORMED, f"{label!r} names a stream twice")
-        y, u = _unpack(len(names), y=tick.y, u=tick.u)
-        found: dict[Table, list[tuple[Stream, int]]] = {}
-        for place, name in enumerate(names):
-            try:
-                stream = self.intake.stream(name, y.shape[1], u.shape[1])
-                found.setdefault(stream.table, []).append((stream, place))
-            except Refusal as refusal:
-                self.intake.refuse(refusal)
-        parts = []
-        for table, members in found.items():
-            for start in range(0, len(members), len(table.slots)):
-                streams, places = zip(*members[start : start + len(table.slots)], strict=True)
-                rows = np.array([stream.row for stream in streams], dtype=float)
-                parts.append(_Part(list(streams), np.array(places), rows))
-        if sum(map(len, found.values())) == len(names):  # else each tick counts its refusals
-            if len(self._rosters) >= _MAX_ROSTERS:
-                self._rosters.clear()
-            self._rosters[label] = key, parts
-        return parts, len(names)
-
-
-def _unpack(rows: int, **fields: bytes) -> list[Array]:
-    """Return each packed field as an array of this many rows."""
-    for name, data in fields.items():
-        if not rows or len(data) % (8 * rows) or (name == "y" and not data):
-            cause = f"{name} has {len(data)} bytes, which is not {rows} rows of float64"
-            raise Refusal(Reason.MALFORMED, cause)
-    return [np.frombuffer(data, wire.PACKED).reshape(rows, -1) for data in fields.values()]
+    def resume(self, epoch: float) -> None:
+        """Go on after a stop. If the time of day has gone back, the stop may have been long."""
+        downtime, self.epoch = epoch - self.epoch, epoch
+        self.loops.resume(self.directory.now, downtime if downtime >= 0 else math.inf)

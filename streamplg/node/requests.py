@@ -5,33 +5,58 @@ from typing import Any
 import msgspec
 
 from streamplg import wire
-from streamplg.errors import ControlError
-from streamplg.node.directory import Stream
+from streamplg.errors import ControlError, StreamplgError
+from streamplg.node import status
 from streamplg.node.node import Node
-from streamplg.node.rules import Reason, Refusal
+from streamplg.node.refusals import Reason, Refusal
+from streamplg.node.stream import Stream
 
-_KINDS = ("status", "setpoint", "mode")
+QUESTIONS = ("status", "streams")  # they change nothing
+_decode_parcel = msgspec.msgpack.Decoder(wire.Parcel).decode
+
+Answer = dict[str, Any] | wire.Receipt
 
 
-def answer(node: Node, frame: bytes) -> bytes:
-    """Return a frame with the request's topic, and a map that holds the result or an `error`."""
-    topic, _, body = frame.partition(b"\0")
-    topic = topic[: 2 * wire.MAX_NAME]
+def answer(node: Node, frame: bytes) -> Answer:
+    """Carry out a request. The answer holds its result, or an `error`."""
+    kind, name, body = wire.split(frame)
     try:
         try:
-            kind, _, name = topic.decode().partition("/")
-            if kind not in _KINDS:
-                raise ControlError(f"{kind[:60]!r} is not a request that a node takes")
-            if kind != "status":
-                result = _steer(node, name, msgspec.msgpack.decode(body, type=wire.Steering))
-            else:
-                result = _stream_status(_known(node, name)) if name else _node_status(node)
-        except (ControlError, msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            if kind == "parcel":
+                return _receipt(node, name, _decode_parcel(body))
+            if kind in wire.FEEDS:
+                return _acknowledgement(node, frame, body)
+            if kind in ("setpoint", "mode"):
+                return _steer(node, name, msgspec.msgpack.decode(body, type=wire.Steering))
+            if kind == "model":
+                return _model(node, name, msgspec.msgpack.decode(body, type=wire.ModelChange))
+            if kind == "streams":
+                return status.listing(node, msgspec.msgpack.decode(body, type=wire.Listing))
+            if kind == "status":
+                return status.details(node, _known(node, name)) if name else status.totals(node)
+            raise ControlError(f"{kind[:60]!r} is not a request that a node takes")
+        except (StreamplgError, *wire.MALFORMED) as error:
             raise Refusal(Reason.MALFORMED, str(error)) from None
     except Refusal as refusal:
-        node.intake.refuse(refusal)
-        result = {"error": str(refusal)}
-    return topic + b"\0" + wire.encode(result)
+        node.refusals.add(refusal)
+        return {"error": str(refusal)}
+
+
+def _receipt(node: Node, session: str, parcel: wire.Parcel) -> wire.Receipt:
+    if not wire.is_name(session):
+        raise Refusal(Reason.BAD_NAME, f"{session[:60]!r} cannot name a session")
+    return node.unwrap(session, parcel)
+
+
+def _acknowledgement(node: Node, frame: bytes, body: bytes) -> Answer:
+    """A repeat is no error: its sender cannot know that the first had come."""
+    refusals = node.refusals
+    before = refusals.total - refusals.counts[Reason.LATE]
+    node.handle(frame)
+    node.messages += 1
+    if refusals.total - refusals.counts[Reason.LATE] > before:
+        return {"error": refusals.latest}
+    return msgspec.structs.asdict(msgspec.msgpack.decode(body, type=wire.Stamp))
 
 
 def _known(node: Node, name: str) -> Stream:
@@ -40,9 +65,8 @@ def _known(node: Node, name: str) -> Stream:
     return node.directory.streams[name]
 
 
-def _steer(node: Node, name: str, change: wire.Steering) -> dict[str, Any]:
-    rule = node.directory.rule(name)
-    if rule.controller is None:
+def _steer(node: Node, name: str, change: wire.Steering) -> Answer:
+    if node.directory.rule(name).controller is None:
         raise Refusal(Reason.UNMATCHED, f"{name!r} has no controller")
     if change == wire.Steering():
         raise ControlError("give a setpoint, a mode or an action u")
@@ -51,21 +75,11 @@ def _steer(node: Node, name: str, change: wire.Steering) -> dict[str, Any]:
     if change.mode == "off":  # that cannot wait for the next sample
         stream.helm.go_safe()
         node.loops.send(stream)
-    return _stream_status(stream) | {"warning": stream.helm.unreachable()}
+    return status.summary(node, stream) | {"warning": stream.helm.unreachable()}
 
 
-def _node_status(node: Node) -> dict[str, Any]:
-    return {
-        "streams": len(node.directory.streams),
-        "samples": sum(table.samples for table in node.directory.tables.values()),
-        "refusals": {reason.value: count for reason, count in node.intake.refusals.items()},
-    }
-
-
-def _stream_status(stream: Stream) -> dict[str, Any]:
-    rule = stream.table.rule
-    status = {"rule": rule.pattern, "samples": stream.samples, "next_seq": stream.next_seq}
-    if rule.controller is None:
-        return status
-    helm = stream.helm
-    return status | {"setpoint": wire.listed(helm.setpoint), "mode": helm.mode, "fault": helm.fault}
+def _model(node: Node, name: str, change: wire.ModelChange) -> Answer:
+    if change.file is None:
+        stream = _known(node, name)
+        return {"file": stream.table.learned(stream.values).to_json()}
+    return status.details(node, node.changes.load(name, change.file))

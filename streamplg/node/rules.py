@@ -1,75 +1,93 @@
-"""Which model serves which stream, and what a node refuses."""
+"""Which model serves which stream."""
 
-import enum
+import hashlib
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+import weakref
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
 import msgspec
+import numpy as np
+from msgspec.structs import asdict, replace
 
 from streamplg import wire
 from streamplg.control import PLQG
 from streamplg.errors import ConfigError
 from streamplg.filtering import Model
+from streamplg.loading import from_json
+from streamplg.node.refusals import Reason, Refusal
+from streamplg.node.setup import Control, Online, Options, Recipe
 from streamplg.psim import PSIM
+from streamplg.records import Array
 
-MAX_HORIZON = 1000
+HORIZON, MAX_HORIZON = 10, 1000
 MAX_ONLINE_CHANNELS = 64  # observations and actions of a stream that has no model
-MAX_PENDING_ACTIONS = 10_000  # of one stream, that wait for their tick
+_TTL_TICKS, _SHORTEST_TTL = 3, 0.1
+_REORDER = 0.1  # seconds
+
+_built: "weakref.WeakValueDictionary[str, Rule]" = weakref.WeakValueDictionary()
 
 
-class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    streams: wire.Count = 200_000
-    memory_mb: wire.Count = 4096  # for the streams' states
+def recipe(pattern: str = "*", model: Model | None = None, **options: Any) -> Recipe:
+    """Describe a rule from Python, with the options of the config file."""
+    return Recipe(pattern, model.to_json() if model else None, msgspec.convert(options, Options))
 
 
-class Reason(enum.StrEnum):
-    """Why a message, or one sample of it, was refused."""
-
-    MALFORMED = enum.auto()
-    BAD_NAME = enum.auto()
-    UNMATCHED = enum.auto()
-    WRONG_SIZE = enum.auto()
-    NOT_FINITE = enum.auto()
-    LATE = enum.auto()
-    OVER_LIMIT = enum.auto()
+def rule_of(recipe: Recipe) -> "Rule":
+    """Build a rule, or find the one in use: tuning a controller takes time."""
+    key = hashlib.sha256(wire.encode(recipe)).hexdigest()[:24]
+    rule = _built[key] = _built.get(key) or Rule(recipe, key)
+    return rule
 
 
-class Refusal(Exception):
-    """A sender's mistake. The node counts it and goes on."""
-
-    def __init__(self, reason: Reason, cause: str) -> None:
-        super().__init__(cause)
-        self.reason = reason
+def first_match(rules: "Sequence[Rule]", name: str) -> "Rule | None":
+    return next((rule for rule in rules if fnmatchcase(name, rule.pattern)), None)
 
 
-@dataclass(frozen=True, eq=False)
 class Rule:
     """Serves the streams whose names match a shell-style pattern."""
 
-    pattern: str = "*"
-    model: Model | None = None  # without one, each stream learns its own online PSIM
-    horizon: int = 10
-    controller: PLQG | None = None
-    ttl: float = 0.0  # seconds for which a command is valid
-    online: Mapping[str, Any] = field(default_factory=dict)  # options of that PSIM
-
-    def __post_init__(self) -> None:
+    def __init__(self, recipe: Recipe, key: str) -> None:
+        self.recipe, self.key, self.pattern = recipe, key, recipe.pattern
+        self.options = options = recipe.options
+        # Without a model, each stream learns its own online PSIM.
+        self.model = None if recipe.model is None else from_json(recipe.model)
+        self.horizon = HORIZON if options.horizon is None else options.horizon
+        self.dt = options.dt or (self.model.dt if self.model else None)
         if not 1 <= self.horizon <= MAX_HORIZON:
             raise ConfigError(f"horizon must be from 1 to {MAX_HORIZON}, not {self.horizon}")
-        if self.controller is not None and not 0 < self.ttl < math.inf:
-            raise ConfigError("commands need a ttl, as the model has no sample time to give one")
-        if self.controller is not None:
-            settings = self.controller.settings
-            if any(map(math.isnan, settings.safe[settings.commanded])):
-                raise ConfigError("control needs safe: the action for when the sensor fails")
-            if not wire.is_name(self.pattern):
-                raise ConfigError(f"{self.pattern!r} cannot name a stream")
+        if options.psim and self.model:
+            raise ConfigError("psim sets up streams that have no model")
+        self.controller: PLQG | None = None
+        self.ttl = 0.0  # seconds for which a command is valid
+        if options.control:
+            self._control(options.control)
+        # Seconds for which a sample after a gap waits for the missing ones.
+        self.reorder = _REORDER * (not options.held) if options.reorder is None else options.reorder
+        if self.controller:
+            self.reorder = 0.0
 
-    def matches(self, name: str) -> bool:
-        return fnmatchcase(name, self.pattern)
+    def _control(self, control: Control) -> None:
+        if self.model is None:
+            raise ConfigError("control needs a model")
+        if self.options.held:
+            raise ConfigError("control cannot be held: its watchdog takes silence for a failure")
+        arguments = asdict(control)
+        ttl = arguments.pop("ttl")
+        if ttl is None:
+            ttl = max(_TTL_TICKS * self.dt, _SHORTEST_TTL) if self.dt else 0.0
+        self.controller, self.ttl = PLQG(self.model, **arguments), ttl
+        if not 0 < ttl < math.inf:
+            raise ConfigError("commands need a ttl, as the model has no sample time to give one")
+        settings = self.controller.settings
+        if any(map(math.isnan, settings.safe[settings.commanded])):
+            raise ConfigError("control needs safe: the action for when the sensor fails")
+        if not wire.is_name(self.pattern):
+            raise ConfigError(f"{self.pattern!r} cannot name a stream")
+
+    def with_model(self, file: bytes) -> Recipe:
+        return replace(self.recipe, model=file, options=replace(self.options, psim=None))
 
     def shape(self, p: int, l: int) -> tuple[int, int]:
         """Return the sizes of the model for a stream that sends p observations and l actions."""
@@ -82,5 +100,22 @@ class Rule:
             raise Refusal(Reason.OVER_LIMIT, cause)
         return p, l
 
+    @property
+    def usual_shape(self) -> tuple[int, int]:
+        """The sizes to try the rule on: its model's, or those that its own lists suggest."""
+        options = self.options
+        bounds = (*(options.valid or ()), options.alarms.low, options.alarms.high)
+        return self.shape(max(np.size(bound or 0.0) for bound in bounds), 0)
+
     def model_for(self, p: int, l: int) -> Model:
-        return self.model or PSIM(p, l, self.horizon, **self.online)
+        return self.model or PSIM(p, l, self.horizon, **asdict(self.options.psim or Online()))
+
+    def ranges(self, p: int) -> Array:
+        """Return each channel's lowest valid value, and then each one's highest."""
+        bounds = self.options.valid or (-math.inf, math.inf)
+        if any(np.size(bound) not in (1, p) for bound in bounds):
+            raise ConfigError(f"each end of valid must be a number, or a list of {p}")
+        low, high = (np.broadcast_to(bound, p) for bound in bounds)
+        if not np.all(low <= high):
+            raise ConfigError("valid must be [lowest, highest]")
+        return np.concatenate([low, high])

@@ -1,15 +1,20 @@
-"""The streams that run one engine, as the rows of one array."""
+"""The streams that run one engine."""
 
+import functools
+import hashlib
 import math
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from streamplg import wire
-from streamplg.control.helm import Helm
+from streamplg.filtering import Model
 from streamplg.filtering.samples import Inlet
+from streamplg.kernels import clock
 from streamplg.kernels import streams as layout
-from streamplg.kernels.drivers import WARMING
+from streamplg.node import alarms
+from streamplg.node.page import Page
 from streamplg.node.rules import Rule
 from streamplg.records import Array
 
@@ -17,6 +22,10 @@ from streamplg.records import Array
 # frames, so this is what bounds its memory.
 _PART_BYTES = 2**16
 _STILL = 1e-290  # a mean squared change that is all rounding
+
+
+def boot_key(boot: int | None) -> float:
+    return math.nan if boot is None else float(boot % (2**53 - 111))  # a prime, so all bits count
 
 
 def _encoded_lists(horizon: int, p: int) -> tuple[Array, msgspec.Raw, msgspec.Raw]:
@@ -46,21 +55,22 @@ class Table:
         self.rule, self.p, self.l = rule, p, l
         self.model = rule.model_for(p, l)
         self.engine = (rule.controller or self.model).engine()
-        self.at = at = layout.book(p, l, rule.horizon)
-        self._blank = np.concatenate([np.full(at.state, np.nan), self.engine.start])
-        self._blank[layout.SAMPLES] = self._blank[at.scored : at.std] = 0.0
-        self._rows = np.empty((1, len(self._blank)))
-        self._helms: dict[int, Helm] = {}
-        self._free: list[int] = []
-        self.names: list[str] = []  # of the rows in use or freed
+        self.pages: list[Page] = []
+        # A change-only sensor's times are no grid, so none is learned from them.
+        self.dt = rule.dt or (math.inf if rule.options.held else math.nan)
+
+        watch = alarms.blank(p, l, learns=bool(self.engine.learners))
+        self.at = at = layout.book(p, l, rule.horizon, len(watch))
+        self.blank = np.concatenate([np.full(at.state, np.nan), self.engine.start])
+        self.blank[layout.ALARMS : layout.BOOK_HEAD] = self.blank[at.scored : at.watch] = 0.0
+        self.blank[at.watch : at.std] = watch
 
         size, width = rule.horizon * p, layout.SLOT_HEAD + p + l
-        count = max(1, _PART_BYTES // (8 * (2 * size + width)))
-        head = np.concatenate([np.zeros(layout.IO_HEAD), np.full(p + l, np.nan)])
-        head[layout.HORIZON], head[layout.SLOTS] = rule.horizon, count
-        head[layout.DT] = (rule.model and rule.model.dt) or math.nan
+        count = max(1, _PART_BYTES // (8 * (2 * size + p + l + 4)))
+        head = self._head(count, len(watch))
         self._io = np.concatenate([head, np.zeros(count * (width + 2 * size))])
         slots, results = np.split(self._io[len(head) :], [count * width])
+        self.counters = self._io[layout.COUNTERS : layout.IO_HEAD]
         self.slots = slots.reshape(count, width)
         results = results.reshape(2, count, rule.horizon, p)
         self.means, self.stds = results
@@ -69,85 +79,69 @@ class Table:
         self.forecast = results[:, 0]
         self.encoded, self.encoded_mean, self.encoded_std = _encoded_lists(rule.horizon, p)
 
-        self._take = layout.taker(self.engine.arithmetic)
-        self.take(0, None)  # compiles
+        self._take, self._params = layout.taker(self.engine.arithmetic), self.engine.params
+        self.take(Page(1), 0, None, 0.0)  # these two compile
+        clock.ticks_to(self.blank, 0.0, 0.0, 0.0, 0.0)
+
+    def _head(self, slots: int, watch_size: int) -> Array:
+        rule, options, p, l = self.rule, self.rule.options, self.p, self.l
+        watching = alarms.settings(
+            options.alarms,
+            p,
+            l,
+            dt=rule.dt,
+            learns=bool(self.engine.learners),
+            held=options.held,
+            controlled=self.engine.commands,
+        )
+        parts = np.zeros(layout.IO_HEAD), np.full(p + l, np.nan), rule.ranges(p), options.sentinels
+        head = np.concatenate([*parts, watching])
+        head[layout.HORIZON], head[layout.SLOTS] = rule.horizon, slots
+        head[layout.FIRST_SLOT], head[layout.WATCH_SIZE] = len(head), watch_size
+        head[layout.SENTINELS], head[layout.HOLDS] = len(options.sentinels), options.held
+        head[layout.WAITS], head[layout.DT] = rule.reorder > 0, self.dt
+        excused = options.held or self.engine.commands  # a loop has its watchdog
+        head[layout.SILENCE] = options.silent or (math.inf if excused else math.nan)
+        return head
+
+    @functools.cached_property
+    def lineage(self) -> bytes:
+        """Equal for two tables if a filter's state in one can go on in the other."""
+        control = self.rule.options.control
+        design = control and replace(control, setpoint=0.0, mode="", ttl=None)
+        return hashlib.sha256(wire.encode([self.model.to_parameters(), design])).digest()
 
     @property
     def fixed_bytes(self) -> int:
-        return self.engine.params.nbytes + self._io.nbytes + self._blank.nbytes
+        return self._params.nbytes + self._io.nbytes + self.blank.nbytes
 
-    @property
-    def row_bytes(self) -> int:
-        return self._blank.nbytes
-
-    @property
-    def rows(self) -> Array:
-        return self._rows[: len(self.names)]
-
-    @property
-    def streams(self) -> int:
-        return len(self.names) - len(self._free)
-
-    @property
-    def warming_streams(self) -> int:
-        return int(self.rows[:, self.at.state + WARMING].sum())
-
-    @property
-    def samples(self) -> int:
-        return int(self._io[layout.TAKEN_SAMPLES])
-
-    @property
-    def missing_ticks(self) -> int:
-        return int(self._io[layout.MISSING])
-
-    def samples_of(self, row: int) -> int:
-        return int(self._rows[row, layout.SAMPLES])
-
-    def error_ratios(self) -> Array:
+    def error_ratios(self, rows: Array) -> Array:
         """Return each row's squared error over the baseline's, averaged over moving channels."""
-        rows, at = self.rows, self.at
-        return _ratios(rows[:, at.error : at.baseline], rows[:, at.baseline : at.std])
+        at = self.at
+        return _ratios(rows[:, at.error : at.baseline], rows[:, at.baseline : at.watch])
 
-    def learner_ratios(self) -> Array:
+    def learner_ratios(self, rows: Array) -> Array:
         """Return the same over all steps ahead, for each learner and then for their mixture."""
         start, count = self.at.state + self.engine.losses, len(self.engine.learners) + 2
-        losses = self.rows[:, start : start + count * self.p].reshape(-1, count, self.p)
+        losses = rows[:, start : start + count * self.p].reshape(-1, count, self.p)
         return _ratios(losses[:, :-1], losses[:, -1:])
 
-    def add(self, name: str) -> int:
-        """Return the row of a new stream."""
-        if self._free:
-            row = self._free.pop()
-        else:
-            row = len(self.names)
-            if row == len(self._rows):
-                grown = np.empty((2 * row, self._rows.shape[1]))
-                grown[:row] = self._rows
-                self._rows = grown
-                self._helms.clear()  # they would keep the old rows alive
-        self._rows[row] = self._blank
-        self.names[row : row + 1] = [name]
-        return row
+    def learned(self, row: Array) -> Model:
+        """Return the model with all that a stream has learned."""
+        state = row[self.at.state :]
+        return self.model.with_learning(state) if self.engine.learners else self.model
 
-    def remove(self, row: int) -> None:
-        self._rows[row] = 0.0
-        self._free.append(row)
+    def page_with_room(self) -> Page:
+        page = next((page for page in reversed(self.pages) if page.has_room), None)
+        if page is None:
+            self.pages.append(page := Page(len(self.blank)))
+        return page
 
-    def take(self, count: int, boot: int | None) -> int:
-        """Run the first `count` slots, and return how many have an outcome other than TAKEN."""
-        key = math.nan if boot is None else float(boot % 2**53)
-        return self._take(self.engine.params, self._rows, self._io, count, key)
-
-    def report(self, row: int, u: Array) -> None:
-        """Let an action hold from the stream's next tick."""
-        reported = self._rows[row, self.at.reported : self.at.expected]
-        np.copyto(reported, u, where=~np.isnan(u))
-
-    def helm(self, row: int) -> Helm:
-        """Return the controls of a controlled stream."""
-        helm = self._helms.get(row)
-        if helm is None or helm.state.base is not self._rows:  # the rows move as the table grows
-            assert self.rule.controller
-            design, settings = self.rule.controller.design, self.rule.controller.settings
-            helm = self._helms[row] = Helm(design, settings, self._rows[row, self.at.state :])
-        return helm
+    def take(
+        self, page: Page, count: int, boot: int | None, now: float, patient: bool = False
+    ) -> int:
+        """Run the first `count` slots, and return how many were not plainly taken."""
+        if page.unsaved is not None:
+            page.save()
+        key = math.nan if boot is None else boot_key(boot)
+        return self._take(self._params, page.space, self._io, count, key, now, patient)

@@ -9,6 +9,7 @@ import zmq
 
 from streamplg import wire
 from streamplg.service.client import TIMEOUT, Link, checked_name
+from streamplg.service.keys import Keys
 
 
 class Actuator(Link):
@@ -18,11 +19,16 @@ class Actuator(Link):
     """
 
     def __init__(
-        self, stream: str, safe: float | Sequence[float], endpoint: str = wire.DEFAULT_PUBLISH
+        self,
+        stream: str,
+        safe: float | Sequence[float],
+        endpoint: str = wire.DEFAULT_PUBLISH,
+        *,
+        keys: Keys | None = None,
     ) -> None:
         topic = wire.topic("command", checked_name(stream))
         # With one topic, conflating keeps just the newest command.
-        super().__init__(zmq.SUB, endpoint, TIMEOUT, conflate=1)
+        super().__init__(zmq.SUB, endpoint, TIMEOUT, keys, conflate=1)
         self._socket.subscribe(topic)
         self._start = len(topic)
         self._safe = [float(u) for u in (safe if isinstance(safe, Iterable) else [safe])]

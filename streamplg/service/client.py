@@ -1,24 +1,22 @@
-"""The two ends of a node's traffic, for Python programs."""
+"""Hearing a node, and asking it for something, for Python programs."""
 
 import math
 import secrets
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, Self
 
 import msgspec
 import numpy as np
 import zmq
-from numpy.typing import ArrayLike
 
 from streamplg import wire
 from streamplg.errors import DataError, LinkError
-from streamplg.records import Array, as_series
-from streamplg.service.sockets import HELLO, Socket, open_socket
+from streamplg.service.keys import Keys
+from streamplg.service.sockets import HELLO, Socket, no_answer, open_socket
 
 TIMEOUT = 30.0  # seconds; a node's first start compiles its kernels
-_SERIES_BYTES = 2**18  # a long series goes in parts, so that other streams are served in between
 _INBOX = 2**18  # frames that wait for `receive`
 _OUTPUTS = ("forecast", "forecasts", "command", "shadow", "event")
 
@@ -31,7 +29,7 @@ def _plain(value: Any) -> Any:
     raise DataError(f"a sample holds numbers, not a {type(value).__name__}")
 
 
-_encode = msgspec.msgpack.Encoder(enc_hook=_plain).encode
+encode = msgspec.msgpack.Encoder(enc_hook=_plain).encode
 
 
 def checked_name(name: str) -> str:
@@ -43,15 +41,18 @@ def checked_name(name: str) -> str:
 class Link:
     """One socket to a node, with a context of its own so that closing can wait for it alone."""
 
-    def __init__(self, kind: int, endpoint: str, timeout: float, **options: int) -> None:
+    def __init__(
+        self, kind: int, endpoint: str, timeout: float, keys: Keys | None, **options: int | bytes
+    ) -> None:
         self._endpoint, self._timeout = endpoint, timeout
         self._context: zmq.Context[Socket] = zmq.Context()
+        options |= keys.options if keys else {}
         self._socket = open_socket(self._context, kind, endpoint, bind=False, **options)
 
     def _reply(self) -> bytes:
         if not self._socket.poll(int(1000 * self._timeout)):
             self._context.destroy(0)
-            raise LinkError(f"no node answers at {self._endpoint}; is `streamplg serve` running?")
+            raise no_answer(self._endpoint)
         return self._socket.recv()
 
     def close(self) -> None:
@@ -62,103 +63,6 @@ class Link:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-class Publisher(Link):
-    """Sends samples to a node. It waits for the node rather than drop one, up to `timeout`.
-
-    Samples without a `seq` or a `t` are numbered here, so that the node can count lost ones.
-    """
-
-    def __init__(self, endpoint: str = wire.DEFAULT_LISTEN, timeout: float = TIMEOUT) -> None:
-        super().__init__(zmq.XPUB, endpoint, timeout, xpub_nodrop=1, sndtimeo=int(1000 * timeout))
-        self._reply()  # the node's subscription; what is sent before it would be dropped
-        self.boot = secrets.randbits(52)
-        self._next_seq: dict[str | bytes, int] = {}
-
-    def sample(
-        self, stream: str, y: Any, u: Any = None, *, seq: int | None = None, t: float | None = None
-    ) -> None:
-        """Send one tick of one stream. None or NaN in `y` is a missing channel."""
-        topic = wire.topic("sample", checked_name(stream))
-        self._send(topic, wire.Sample(y, u, self._number(stream, seq, t, 1), t, self.boot))
-
-    def action(self, stream: str, u: Any, *, seq: int | None = None) -> None:
-        """Send the action that holds from tick `seq`, or from the stream's next sample."""
-        self._send(wire.topic("action", checked_name(stream)), wire.Action(u, seq))
-
-    def series(
-        self,
-        stream: str,
-        y: ArrayLike,
-        u: ArrayLike | None = None,
-        *,
-        seq: int | None = None,
-        t: ArrayLike | None = None,
-    ) -> None:
-        """Send consecutive ticks of one stream: y (T, p), u (T, l) and t (T,)."""
-        y = as_series(y, "y")
-        columns = [y, _columns(u, "u", len(y)), _columns(t, "t", len(y))]
-        topic, first = (
-            wire.topic("series", checked_name(stream)),
-            self._number(stream, seq, t, len(y)),
-        )
-        size = max(1, _SERIES_BYTES // (8 * sum(array.shape[1] for array in columns) or 1))
-        for start in range(0, len(y), size):
-            ys, us, ts = (_packed(array[start : start + size]) for array in columns)
-            seq, ticks = None if first is None else first + start, min(size, len(y) - start)
-            self._send(topic, wire.Series(ticks, ys, us, seq, ts, self.boot))
-
-    def tick(
-        self,
-        label: str,
-        streams: Sequence[str],
-        y: ArrayLike,
-        u: ArrayLike | None = None,
-        *,
-        seq: int | None = None,
-        t: float | None = None,
-    ) -> None:
-        """Send one tick of many streams: y (streams, p) and u (streams, l), as the set `label`."""
-        topic, names = wire.topic("tick", checked_name(label)), msgspec.Raw(_encode(streams))
-        ys, us = _packed(_columns(y, "y", len(streams))), _packed(_columns(u, "u", len(streams)))
-        self._send(topic, wire.Tick(names, ys, us, self._number(topic, seq, t, 1), t, self.boot))
-
-    def close(self) -> None:
-        """Wait until all that was sent has left for the node."""
-        start = time.monotonic()
-        self._context.destroy(int(1000 * self._timeout))
-        if time.monotonic() - start > 0.99 * self._timeout:
-            raise LinkError(f"the last samples did not reach the node at {self._endpoint}")
-
-    def _number(self, key: str | bytes, seq: int | None, t: object, ticks: int) -> int | None:
-        if seq is None:
-            if t is not None:  # the node tells gaps from the times
-                return None
-            seq = self._next_seq.get(key, 0)
-        self._next_seq[key] = seq + ticks
-        return seq
-
-    def _send(self, topic: bytes, message: msgspec.Struct) -> None:
-        frame = topic + _encode(message)
-        if len(frame) > wire.MAX_FRAME:
-            raise DataError(f"a message holds at most {wire.MAX_FRAME} bytes, not {len(frame)}")
-        try:
-            self._socket.send(frame)
-        except zmq.Again:
-            self._context.destroy(0)
-            raise LinkError(f"the node at {self._endpoint} has stopped taking samples") from None
-
-
-def _columns(values: ArrayLike | None, name: str, rows: int) -> Array:
-    array = np.empty((rows, 0)) if values is None else as_series(values, name)
-    if len(array) != rows:
-        raise DataError(f"{name} must have {rows} rows, not {len(array)}")
-    return array
-
-
-def _packed(array: Array) -> bytes:
-    return array.astype(wire.PACKED, copy=False).tobytes()
 
 
 class Subscriber(Link):
@@ -175,11 +79,12 @@ class Subscriber(Link):
         timeout: float = TIMEOUT,
         *,
         batches: bool = False,
+        keys: Keys | None = None,
     ) -> None:
         topics = [f"{kind}/".encode() for kind in _OUTPUTS]
         if stream is not None:
             topics = [wire.topic(kind, checked_name(stream)) for kind in _OUTPUTS]
-        super().__init__(zmq.SUB, endpoint, timeout, rcvhwm=_INBOX)
+        super().__init__(zmq.SUB, endpoint, timeout, keys, rcvhwm=_INBOX)
         self._stream, self._batches = stream, batches
         self._inbox: deque[Message] = deque()
         hello = HELLO + secrets.token_hex(8).encode() + b"\0"
@@ -205,22 +110,28 @@ class Subscriber(Link):
         return iter(self.receive, None)
 
     def _open(self, frame: bytes) -> None:
-        topic, _, body = frame.partition(b"\0")
-        kind, _, name = topic.decode().partition("/")
-        message = {"type": kind, "stream": name, **msgspec.msgpack.decode(body)}
-        if "shape" not in message:
-            self._inbox.append(message)
-        elif self._batches:
-            self._inbox.append(_unpacked(message))
-        else:
-            self._inbox.extend(_singles(_unpacked(message), self._stream))
+        self._inbox.extend(messages_in(frame, self._stream, self._batches))
+
+
+def messages_in(frame: bytes, only: str | None = None, batches: bool = False) -> list[Message]:
+    """Return a node's output as a subscriber gives it. Of a tick's streams, keep `only` one."""
+    kind, name, body = wire.split(frame)
+    message = {"type": kind, "stream": name, **msgspec.msgpack.decode(body)}
+    if "shape" not in message:
+        return [message]
+    if batches:
+        return [_unpacked(message)]
+    wanted = only is None or only in (message["streams"] or [name])
+    return list(_singles(_unpacked(message), only)) if wanted else []
 
 
 def _unpacked(batch: Message) -> Message:
-    for key in ("seq", "t", "mean", "std", "score"):
+    for key in ("seq", "t", "mean", "std", "score", "y", "u"):
         batch[key] = np.frombuffer(batch[key], wire.PACKED)
     for key in ("mean", "std"):
         batch[key] = batch[key].reshape(batch["shape"])
+    for key in ("y", "u"):
+        batch[key] = batch[key].reshape(len(batch["seq"]), -1)
     batch["status"] = np.frombuffer(batch["status"], np.uint8)
     return batch
 
@@ -237,6 +148,8 @@ def _singles(batch: Message, only: str | None) -> Iterator[Message]:
                 batch["std"][i].tolist(),
                 float(batch["score"][i]),
                 wire.STATUSES[batch["status"][i]],
+                wire.listed(batch["y"][i]),
+                wire.listed(batch["u"][i]) or None,
             )
             yield {"type": "forecast", "stream": name, **msgspec.structs.asdict(forecast)}
 
@@ -247,10 +160,12 @@ def request(
     fields: Message | None = None,
     endpoint: str = wire.DEFAULT_REQUESTS,
     timeout: float = TIMEOUT,
+    *,
+    keys: Keys | None = None,
 ) -> Message:
     """Ask a node for something, and return its answer."""
-    with Link(zmq.DEALER, endpoint, timeout) as link:
-        link._socket.send(wire.topic(kind, stream) + _encode(fields or {}))
+    with Link(zmq.DEALER, endpoint, timeout, keys) as link:
+        link._socket.send(wire.topic(kind, stream) + encode(fields or {}))
         answer: Message = msgspec.msgpack.decode(link._reply().partition(b"\0")[2])
     if "error" in answer:
         raise LinkError(answer["error"])

@@ -1,91 +1,97 @@
 """A node on real sockets."""
 
 import contextlib
-import functools
+import gc
 import math
+import os
+import re
+import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Self
 
-import msgspec
 import structlog
 import zmq
-import zmq.backend
+from msgspec.structs import replace
 
-from streamplg import wire
-from streamplg.errors import ConfigError
-from streamplg.node import Limits, Node, Rule
-from streamplg.node.requests import answer
-from streamplg.node.rules import Reason
+from streamplg.node.changes import tried
+from streamplg.node.steps import Step
+from streamplg.service.config import Config
+from streamplg.service.desk import BURST, BURST_BYTES, Desk
 from streamplg.service.http import MetricsServer
-from streamplg.service.metrics import NodeCollector, Traffic
-from streamplg.service.sockets import HELLO, Socket, is_local, open_socket
+from streamplg.service.ledger import Ledger
+from streamplg.service.metrics import NodeCollector, ServiceCollector, Traffic
+from streamplg.service.ports import Endpoints, Ports
+from streamplg.service.refusal_log import RefusalLog
+from streamplg.storage.store import Store
 
-_BURST = 512  # messages between looks at the other sockets
-_BURST_BYTES = 2**20
-_QUEUE = 2**14  # frames that wait for one subscriber; beyond that it misses some
-_WAKE_MS = 100
-_FLUSH_MS = 500
-_LOG_EVERY = 5.0  # seconds
+_WAKE = 0.1  # seconds between looks at signals, the disk and the log
+_RECONNECT = 0.3  # seconds in which subscribers find a restarted node
+_LONGEST_BACKLOG = 0.25  # seconds for which chores wait for one to clear
+_SWITCH = 2e-4  # seconds for which a scrape or a checkpoint may keep the interpreter
 
 log = structlog.get_logger()
 
 
-class Endpoints(msgspec.Struct, frozen=True):
-    """Where a node binds. A port of `*`, or 0 for metrics, takes any that is free."""
-
-    listen: str = wire.DEFAULT_LISTEN
-    publish: str = wire.DEFAULT_PUBLISH
-    requests: str = wire.DEFAULT_REQUESTS
-    metrics: str = wire.DEFAULT_METRICS
+def default_state_dir(listen: str) -> Path:
+    """Each node on a machine has its own port, and so its own directory."""
+    home = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
+    transport, _, address = listen.partition("://")
+    host, _, port = address.rpartition(":")
+    if transport == "tcp" and host in ("127.0.0.1", "0.0.0.0", "[::]"):
+        return home / "streamplg" / f"port-{port}"
+    return home / "streamplg" / re.sub(r"[^\w.]+", "-", listen)
 
 
 class Server:
-    """Binds its sockets and compiles its kernels at once; `run` then serves until `stop`."""
+    """Binds its sockets and recovers its state at once; `run` then serves until `stop`.
+
+    `source` gives the config, now and at each reload. `state` gives the store for the bound
+    `listen` endpoint; without it, nothing is kept.
+    """
 
     def __init__(
         self,
-        rules: Sequence[Rule],
-        limits: Limits,
+        source: Callable[[], Config],
         endpoints: Endpoints,
+        state: Callable[[str], Store] | None = None,
         *,
-        state_dir: Path | None = None,
+        recording: Path | None = None,
         insecure: bool = False,
+        insecure_metrics: bool = False,
     ) -> None:
-        for endpoint in (endpoints.listen, endpoints.publish, endpoints.requests):
-            if not (insecure or is_local(endpoint)):
-                raise ConfigError(
-                    f"cannot bind {endpoint}: anyone who reached it could feed and steer the "
-                    "node; bind 127.0.0.1, or pass --insecure on a network that you trust"
-                )
-        self._ready = self._stopping = self._behind = False
+        setup, access = source()
+        endpoints.check(has_keys=bool(access), insecure=insecure, insecure_metrics=insecure_metrics)
+        self._ready = self._stopping = self._reloading = False
         with contextlib.ExitStack() as stack:
-            context: zmq.Context[Socket] = zmq.Context()
-            stack.callback(context.destroy)
-            bind = functools.partial(open_socket, context, bind=True, maxmsgsize=wire.MAX_FRAME)
-            self._samples = bind(zmq.SUB, endpoints.listen, subscribe=b"")
-            self._outputs = bind(
-                zmq.XPUB, endpoints.publish, sndhwm=_QUEUE, rcvhwm=0, linger=_FLUSH_MS
-            )
-            self._requests = bind(zmq.ROUTER, endpoints.requests)
-            http = MetricsServer(endpoints.metrics, lambda: self._ready)
+            self._ports = ports = Ports(endpoints, access)
+            stack.callback(ports.close)
+            bound_at, http = time.monotonic(), MetricsServer(endpoints.metrics, lambda: self._ready)
             stack.callback(http.close)
-            listen, publish, requests = (
-                socket.getsockopt_string(zmq.LAST_ENDPOINT)
-                for socket in (self._samples, self._outputs, self._requests)
-            )
-            self.endpoints = Endpoints(listen, publish, requests, http.address)
-            # pyzmq's own `send` is a Python wrapper around this one, which each sample would pay.
-            send = functools.partial(zmq.backend.Socket.send, self._outputs)
-            self._node, self._traffic = Node(rules, send, limits), Traffic()
-            http.registry.register(NodeCollector(self._node, self._traffic))
-            if state_dir is not None:
-                from streamplg.service.keeping import Keeper  # it needs POSIX file locks
-
-                stack.callback(Keeper(state_dir, self._node.directory).close)
+            self.endpoints = replace(ports.bound, metrics=http.address)
+            store = state and state(self.endpoints.listen)
+            if store:
+                stack.callback(store.close)
+            checked = [tried(recipe) for recipe in setup.recipes]  # before any file changes
+            self._ledger = ledger = Ledger(setup, store, recording)
+            stack.callback(ledger.close)
+            self._node, self._traffic = ledger.node, Traffic()
+            self._desk = Desk(ports, ledger, self._traffic, source)
+            stack.callback(self._desk.close)
+            if self._node.directory.streams:
+                time.sleep(max(0.0, bound_at + _RECONNECT - time.monotonic()))
+            ports.greet()
+            for frame in ledger.unsure:
+                ports.publish(frame)
+            ledger.unsure.clear()
+            self._node.connect(ports.publish)
+            ledger.start(setup)
+            del checked
+            self.registry = http.registry
+            http.registry.register(NodeCollector(self._node))
+            http.registry.register(ServiceCollector(self._traffic, ports, store))
             self._close = stack.pop_all().close
-        self._logged: dict[Reason, tuple[int, float]] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -94,70 +100,86 @@ class Server:
         self._close()
 
     def run(self, on_ready: Callable[[], object] = lambda: None) -> None:
+        ports, ledger, desk, node = self._ports, self._ledger, self._desk, self._node
         handlers = {
-            self._outputs: self._greet,
-            self._samples: self._take_burst,
-            self._requests: self._answer,
+            ports.outputs: self._greet,
+            ports.samples: self._take_samples,
+            ports.requests: self._take_requests,
         }
-        poller = zmq.Poller()
+        poller, refusal_log = zmq.Poller(), RefusalLog(node.refusals)
         for socket in handlers:
             poller.register(socket, zmq.POLLIN)
         poller.poll(0)  # a bound SUB tells waiting publishers of its subscription only when polled
-        loops, behind_since = self._node.loops, 0.0
-        wake_ms = math.ceil(min(_WAKE_MS, 1000 * loops.period))
+        sys.setswitchinterval(_SWITCH)
+        gc.freeze()  # a full collection would go through all that the compiler has loaded
+        if ledger.store:
+            log.info(
+                "keeping state",
+                folder=str(ledger.store.folder),
+                streams=len(node.directory.streams),
+            )
         self._ready = True
         on_ready()
+        now, behind, behind_since, next_round, work = ledger.tick(), False, 0.0, 0.0, 0.0
         while not self._stopping:
-            ready = poller.poll(wake_ms)
-            if not behind_since:
-                behind_since = time.monotonic()
+            wait = 0.0 if behind else min(node.due - now, next_round - now, desk.wait)
+            ready = poller.poll(math.ceil(1000 * wait) if wait > 0 else 0)
+            start = ledger.tick()
+            behind_since, behind = behind_since if behind else start, False
             for socket, _ in ready:
-                handlers[socket]()
+                behind |= handlers[socket]()
+            now = ledger.tick()
             # Commands wait for a backlog to clear, but not so long that the last ones expire.
-            now = time.monotonic()
-            if not self._behind or now - behind_since > loops.period:
-                loops.flush(now)
-                behind_since = 0.0
-            self._behind = False
-            if self._node.intake.causes:
-                self._log_refusals()
+            if not behind or now - behind_since > min(node.loops.period, _LONGEST_BACKLOG):
+                behind_since = now
+                if chores := node.tend():
+                    ledger.note(Step(now, (), (), chores))
+            work += now - start
+            desk.tend()
+            if now >= next_round:
+                next_round = now + _WAKE
+                ledger.tend(work)
+                work = 0.0
+                refusal_log.tend(now)
+                if self._reloading:
+                    self._reloading = False
+                    desk.begin_change(b"reload/\0")
         self._ready = False
+        if ledger.store:
+            ledger.store.checkpoint()
+            ledger.store.journal.close()
+            desk.tend()
 
     def stop(self) -> None:
-        """Make `run` return. A signal handler or another thread may call this."""
+        """Make `run` return. A signal handler or another thread may call this, or `reload`."""
         self._stopping = True
 
-    def _take_burst(self) -> None:
-        receive, handle, traffic = self._samples.recv, self._node.handle, self._traffic
-        count, size, start, flags = 0, 0, time.perf_counter(), int(zmq.NOBLOCK)
-        try:
-            while count < _BURST and size < _BURST_BYTES:
-                frame = receive(flags)
+    def reload(self) -> None:
+        self._reloading = True
+
+    def _greet(self) -> bool:
+        self._ports.greet()
+        return False
+
+    def _take_samples(self) -> bool:
+        """Handle a burst, and return whether more wait."""
+        handle, frames = self._node.handle, list[bytes]()
+        count, size, start, more = 0, 0, time.perf_counter(), False
+        for frame in self._ports.waiting_samples(self._node.refusals):
+            if frame:
                 handle(frame)
-                if not count:
-                    traffic.observe(time.perf_counter() - start)
-                count += 1
+                frames.append(frame)
                 size += len(frame)
-            self._behind = bool(self._samples.poll(0))
-        except zmq.Again:
-            pass
-        traffic.messages += count
+            if not count:
+                self._traffic.observe(time.perf_counter() - start)
+            count += 1
+            if count >= BURST or size >= BURST_BYTES:
+                more = bool(self._ports.samples.poll(0))
+                break
+        self._node.messages += count
+        if frames:
+            self._ledger.note(Step(self._node.directory.now, frames), size)
+        return more
 
-    def _greet(self) -> None:
-        subscription = self._outputs.recv()
-        if subscription.startswith(b"\x01" + HELLO):
-            self._outputs.send(subscription[1:] + wire.encode({}))
-
-    def _answer(self) -> None:
-        *envelope, frame = self._requests.recv_multipart()
-        self._requests.send_multipart([*envelope, answer(self._node, frame)])
-
-    def _log_refusals(self) -> None:
-        """Log the latest cause of each kind of refusal, but not so often as to flood the log."""
-        intake, now = self._node.intake, time.monotonic()
-        for reason in list(intake.causes):
-            count, when = self._logged.get(reason, (0, -_LOG_EVERY))
-            if now - when >= _LOG_EVERY:
-                total, cause = intake.refusals[reason], intake.causes.pop(reason)
-                log.warning("refused", reason=reason.value, count=total - count, latest=cause)
-                self._logged[reason] = total, now
+    def _take_requests(self) -> bool:
+        return self._desk.take() and bool(self._ports.requests.poll(0))

@@ -21,7 +21,7 @@ def is_local(endpoint: str) -> bool:
         return True
     host = address.rpartition(":")[0].strip("[]")
     try:
-        return host == "lo" or ipaddress.ip_address(host).is_loopback
+        return host in ("lo", "localhost") or ipaddress.ip_address(host).is_loopback
     except ValueError:
         return False
 
@@ -44,3 +44,19 @@ def open_socket(
             f"cannot {verb} {endpoint}: {zmq.strerror(error.errno or 0)}{hint}"
         ) from None
     return socket
+
+
+def offer(socket: Socket, frame: bytes) -> bool:
+    """Send a frame if the socket has room for it now."""
+    try:
+        socket.send(frame, zmq.NOBLOCK)
+    except zmq.Again:
+        return False
+    return True
+
+
+def no_answer(endpoint: str) -> LinkError:
+    return LinkError(
+        f"no node answers at {endpoint}; is `streamplg serve` running, and if it has keys, "
+        "is yours listed?"
+    )

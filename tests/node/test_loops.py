@@ -8,16 +8,17 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import streamplg as sp
-from streamplg.node import Rule
+from streamplg.node import recipe
 from tests.models import heater
 from tests.node.harness import Harness, packed
 
 MODEL = heater(delay=2)
-controller = functools.partial(sp.PLQG, MODEL, 30.0, (0.0, 100.0), safe=5.0, valid=(0.0, 80.0))
+SETTINGS = {"setpoint": 30.0, "limits": (0.0, 100.0), "safe": 5.0, "valid": (0.0, 80.0)}
+controller = functools.partial(sp.PLQG, MODEL, **SETTINGS)
 
 
 def looped(pattern="*", **options):
-    return Harness(Rule(pattern, MODEL, controller=controller(**options), ttl=3.0))
+    return Harness(recipe(pattern, MODEL, control=SETTINGS | options | {"ttl": 3.0}))
 
 
 @pytest.mark.parametrize("reports", [True, False])
@@ -91,7 +92,7 @@ def test_modes_change_by_request_and_one_stream_at_a_time():
     ],
 )
 def test_a_bad_request_is_refused_whole(topic, fields, complaint):
-    node = Harness(Rule("oven", MODEL, controller=controller(), ttl=3.0), Rule(model=MODEL))
+    node = Harness(recipe("oven", MODEL, control=SETTINGS), recipe(model=MODEL))
     before = node.ask("status/oven")
     assert complaint in node.ask(topic, **fields)["error"]
     assert node.ask("status/oven") == before

@@ -1,18 +1,13 @@
 """A bad message is counted, and touches nothing else."""
 
-import msgpack
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from streamplg.node import Limits, Rule
+from streamplg.node import Limits, recipe
 from tests.models import KINDS, heater, model_of
-from tests.node.harness import Harness, joined, packed
-
-
-def frame(topic, **fields):
-    return topic.encode() + b"\0" + msgpack.packb(fields)
+from tests.node.harness import Harness, frame, joined, packed
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -21,7 +16,7 @@ def frame(topic, **fields):
     [
         (b"", "malformed"),
         (b"sample/a", "malformed"),
-        (b"sample/\xff\0\x80", "malformed"),
+        (b"sample/\xff\0\x81\xa1y\x01", "bad_name"),
         (b"sample/a\0\x82\xa1y\x01\xa1z" + b"\x91" * 100_000, "malformed"),
         (frame("weather/a", y=1), "malformed"),
         (frame("sample/a"), "malformed"),
@@ -47,7 +42,7 @@ def frame(topic, **fields):
     ids=lambda value: repr(value)[:40],
 )
 def test_a_bad_message(kind, bad, reason):
-    troubled, calm = (Harness(Rule(model=model_of(kind))) for _ in range(2))
+    troubled, calm = (Harness(recipe(model=model_of(kind))) for _ in range(2))
     for node in (troubled, calm):
         node.forecast("a", [0.5, 0.1], u=1.0, seq=5)
     assert troubled.handle(bad) == []
@@ -56,7 +51,7 @@ def test_a_bad_message(kind, bad, reason):
 
 
 def test_one_streams_trouble_leaves_the_rest_of_a_tick():
-    node = Harness(Rule("pair", model_of("cplg")), Rule("*", heater()))
+    node = Harness(recipe("pair", model_of("cplg")), recipe("*", heater()))
     for count in (1, 2):
         out = node.send("tick/all", streams=["a", "b", "pair", "c"], y=packed([21, np.inf, 1, 23]))
         assert out[0][1]["streams"] == ["a", "c"]
@@ -66,7 +61,7 @@ def test_one_streams_trouble_leaves_the_rest_of_a_tick():
 
 @pytest.mark.parametrize("limits", [Limits(streams=3), Limits(memory_mb=1)])
 def test_streams_and_memory_are_capped(limits):
-    node = Harness(Rule(model=heater()), limits=limits)
+    node = Harness(recipe(model=heater()), limits=limits)
     taken = sum(bool(node.send(f"sample/{k}", y=21.0)) for k in range(2000))
     assert 3 <= taken < 2000
     assert node.refusals == {"over_limit": 2000 - taken}
@@ -91,7 +86,7 @@ messages = st.builds(
 @settings(max_examples=150)
 @given(st.lists(messages, max_size=25))
 def test_no_sequence_of_messages_stops_the_node_or_touches_another_stream(frames):
-    troubled, calm = (Harness(Rule("a", heater()), Rule()) for _ in range(2))
+    troubled, calm = (Harness(recipe("a", heater()), recipe()) for _ in range(2))
     for each in frames:
         for topic, fields in troubled.handle(each):
             assert not topic.startswith("forecast/") or np.isfinite(fields["mean"]).all()

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import streamplg as sp
-from streamplg.node import Rule
+from streamplg.node import recipe
 from tests.models import KINDS, data, heater, model_of
 from tests.node.harness import Harness, joined, packed
 
@@ -25,7 +25,7 @@ def library(model, y, u):
 def test_single_samples_of_interleaved_streams(kind):
     model = model_of(kind)
     node, feeds = (
-        Harness(Rule(model=model)),
+        Harness(recipe(model=model)),
         {name: data(250, missing=0.01, seed=ord(name)) for name in "ab"},
     )
     feeds["a"][0][100] += 1e4
@@ -43,9 +43,9 @@ def test_single_samples_of_interleaved_streams(kind):
 @both_kinds
 def test_a_series(kind):
     model, (y, u) = model_of(kind), data(700, missing=0.005)
-    node = Harness(Rule(model=model))
+    node = Harness(recipe(model=model))
     out = node.send("series/a", ticks=700, y=packed(y), u=packed(u), seq=5)
-    assert {topic for topic, _ in out} == {"forecasts/a"}
+    assert {topic for topic, _ in out} - {"event/a"} == {"forecasts/a"}
     assert_array_equal(joined(out, "seq"), 5 + np.arange(700))
     for key, column in zip(("mean", "std", "score"), library(model, y, u), strict=True):
         assert_array_equal(joined(out, key), column)
@@ -55,10 +55,10 @@ def test_a_series(kind):
 def test_ticks_of_many_streams_mixed_with_single_samples(kind):
     model, names = model_of(kind), [f"s{k}" for k in range(200)]
     y, u = (values.reshape(12, 200, -1) for values in data(2400))
-    node = Harness(Rule(model=model))
+    node = Harness(recipe(model=model))
     for t in range(11):
         out = node.send("tick/all", streams=names, y=packed(y[t]), u=packed(u[t]), seq=t)
-    assert [name for _, batch in out for name in batch["streams"]] == names
+    assert [name for _, batch in out for name in batch.get("streams", [])] == names
     for k in (0, 77, 199):
         mean, std, _ = library(model, y[:, k], u[:, k])
         assert_array_equal(joined(out, "mean")[k], mean[10])
@@ -73,20 +73,20 @@ def test_a_gap_is_filled_with_missing_ticks(kind, clock):
     model, (y, u) = model_of(kind), data(60, missing=0)
     model.signals = sp.Record(y, u, dt=1.0).signals
     y[40:44] = u[40:44] = np.nan
-    node = Harness(Rule(model=model))
+    node = Harness(recipe(model=model))
     for t in (*range(40), *range(44, 60)):
         stamp = t if clock == "seq" else t + 0.02 * (t % 3)
         out = node.forecast("a", y[t].tolist(), u=u[t].tolist(), **{clock: stamp})
     assert out["seq"] == 59
     assert_array_equal(out["mean"], library(model, y, u)[0][-1])
-    assert node.node.directory.streams["a"].table.missing_ticks == 4
+    assert node.ask("status/a")["missing"] == 4
 
 
 @both_kinds
 @pytest.mark.parametrize("form", ["sample", "series", "tick"])
 def test_actions_from_another_publisher_hold_from_their_tick(kind, form):
     model, (y, _) = model_of(kind), data(100, missing=0)
-    u, node = np.full(100, np.nan), Harness(Rule(model=model))
+    u, node = np.full(100, np.nan), Harness(recipe(model=model))
     for tick, action in [(70, 3.0), (0, 1.0), (52, -2.0), (20, 4.0)]:
         u[tick] = action
         assert node.send("action/a", u=action, seq=tick) == []
@@ -123,7 +123,7 @@ def test_a_learning_stream_takes_up_actions_that_come_late():
 
 
 def test_the_first_matching_pattern_chooses_the_model():
-    node = Harness(Rule("oven/*", heater(), horizon=3), Rule("oven*", horizon=4))
+    node = Harness(recipe("oven/*", heater(), horizon=3), recipe("oven*", horizon=4))
     assert len(node.forecast("oven/1", 21.0)["mean"]) == 3
     assert len(node.forecast("ovens", 21.0)["mean"]) == 4
     assert node.send("sample/Oven/1", y=21.0) == []
@@ -135,14 +135,14 @@ def test_the_first_matching_pattern_chooses_the_model():
     [
         ({"seq": 9, "boot": 1}, {"seq": 3, "boot": 2}),
         ({"seq": 9}, {"seq": 0}),
-        ({"seq": 900}, {"seq": 2}),
+        ({"seq": 900}, {"seq": 1}),
         ({"seq": 9}, {"seq": 10**12}),
         ({"t": 2.0}, {"t": 1.8e9}),
         ({"t": 1.8e9}, {"t": 2.0}),
     ],
 )
 def test_a_reboot_or_a_jump_restarts_the_stream_and_it_carries_on(before, after):
-    node = Harness(Rule(model=heater()))
+    node = Harness(recipe(model=heater()))
     node.forecast("a", 80.0, **before)
     out = dict(node.send("sample/a", y=22.0, **after))
     assert out["event/a"]["kind"] == "restart"
@@ -152,7 +152,7 @@ def test_a_reboot_or_a_jump_restarts_the_stream_and_it_carries_on(before, after)
 @pytest.mark.parametrize(("p", "horizon"), [(1, 1), (15, 16), (16, 15), (20, 200)])
 def test_forecasts_of_any_size_are_encoded_whole(p, horizon):
     model, y = model_of("cplg", p, 0), np.arange(p) / 7
-    out, f = Harness(Rule(model=model, horizon=horizon)).forecast("a", y.tolist()), model.filter()
+    out, f = Harness(recipe(model=model, horizon=horizon)).forecast("a", y.tolist()), model.filter()
     f.step(y)
     assert_array_equal(out["mean"], f.forecast(horizon).mean)
     assert_array_equal(out["std"], f.forecast(horizon).std)

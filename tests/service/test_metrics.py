@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from streamplg.service.metrics import NodeCollector, Traffic
+from streamplg.service.metrics import NodeCollector
 from tests.node.harness import Harness, packed
 from tests.psim.plants import lag
 
@@ -13,7 +13,7 @@ def test_each_learners_loss_and_the_regret_are_exported():
     node.send("series/still", ticks=100, y=packed(np.ones(100)))
     values = {
         (sample.name, sample.labels.get("learner")): sample.value
-        for family in NodeCollector(node.node, Traffic()).collect()
+        for family in NodeCollector(node.node).collect()
         for sample in family.samples
     }
     direct, rff, mixture = (

@@ -10,15 +10,16 @@ import numpy as np
 import pytest
 import zmq
 from numpy.testing import assert_array_equal
-from prometheus_client.parser import text_string_to_metric_families
 
 import streamplg as sp
 from streamplg.errors import LinkError
-from streamplg.node import Limits, Rule
+from streamplg.node import Setup, recipe
 from streamplg.service.client import request
-from streamplg.service.server import Endpoints, Server
+from streamplg.service.config import Config
+from streamplg.service.ports import Endpoints
+from streamplg.service.server import Server
 from tests.models import heater
-from tests.processes import ANYWHERE, PATIENCE, fetch, serving
+from tests.processes import ANYWHERE, PATIENCE, fetch, metrics, serving
 
 CONFIG = """
 [[streams]]
@@ -39,11 +40,6 @@ def node(tmp_path_factory):
     (folder / "node.toml").write_text(CONFIG)
     with serving("--config", folder / "node.toml") as process:
         yield process
-
-
-def metrics(node):
-    families = text_string_to_metric_families(fetch(node.metrics, "/metrics"))
-    return {(s.name, *s.labels.values()): s.value for family in families for s in family.samples}
 
 
 def test_a_sensor_needs_only_pyzmq_and_msgpack(node):
@@ -115,7 +111,7 @@ def test_a_request_that_cannot_be_met_gets_its_reason(node):
 def test_ready_waits_for_the_loop(node):
     assert fetch(node.metrics, "/ready").startswith("200")
     endpoints = Endpoints(ANYWHERE, ANYWHERE, ANYWHERE, "127.0.0.1:0")
-    with Server([Rule(model=heater())], Limits(), endpoints) as idle:
+    with Server(lambda: Config(Setup([recipe(model=heater())])), endpoints) as idle:
         with pytest.raises(urllib.error.HTTPError, match="503"):
             fetch(idle.endpoints.metrics, "/ready")
         with pytest.raises(LinkError, match="no node answers"):

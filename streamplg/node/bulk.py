@@ -1,0 +1,158 @@
+"""Bulk messages: many ticks of one stream, and one tick of many streams."""
+
+import math
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from streamplg import wire
+from streamplg.kernels.streams import COUNTED
+from streamplg.node.directory import Directory
+from streamplg.node.intake import Intake
+from streamplg.node.page import Page
+from streamplg.node.refusals import Reason, Refusal, Refusals
+from streamplg.node.stream import Stream
+from streamplg.node.waiting import Waiting
+from streamplg.records import Array
+
+MAX_FILLED = 2**20  # missing ticks in one series, since filling them holds up other streams
+MAX_TICK = 2**18  # streams in one tick
+_REMEMBERED = 2**21  # the size of all labels' rosters, roughly in streams
+_LOST = COUNTED.index("lost_samples")
+
+
+class _Part(NamedTuple):
+    """The streams of a `tick` message that are taken in one go."""
+
+    streams: list[Stream]
+    places: NDArray[np.intp]  # in the message
+    rows: Array  # in their page
+    names: msgspec.Raw
+
+
+class _Roster(NamedTuple):
+    key: object
+    size: int
+    parts: list[_Part]
+    refusals: list[Refusal]
+
+
+class Bulk:
+    """Each method gets the whole `frame` if that may wait for earlier ones, and else None."""
+
+    def __init__(
+        self, directory: Directory, intake: Intake, waiting: Waiting, refusals: Refusals
+    ) -> None:
+        self._directory, self._intake = directory, intake
+        self._waiting, self._refusals = waiting, refusals
+        self._rosters: dict[str, _Roster] = {}
+        self._remembered = 0
+
+    def series(self, name: str, body: bytes, frame: bytes | None) -> None:
+        series, intake = msgspec.msgpack.decode(body, type=wire.Series), self._intake
+        y, u, t = unpack(series.ticks, y=series.y, u=series.u, t=series.t)
+        if t.shape[1] > 1:
+            raise Refusal(Reason.MALFORMED, "t must hold one time for each tick")
+        stream, begins = intake.stream(name, y.shape[1], u.shape[1]), t.item(0) if t.size else None
+        if frame and self._waiting.keeps(stream, series.seq, begins, series.boot, frame):
+            return
+        topic, counters, start = wire.topic("forecasts", name), stream.table.counters, 0
+        most_lost = counters[_LOST] + MAX_FILLED
+        while start < len(y):
+            if counters[_LOST] > most_lost:
+                cause = f"a series of {name!r} skips over {MAX_FILLED:,} ticks; send it in parts"
+                raise Refusal(Reason.OVER_LIMIT, cause)
+            first = None if series.seq is None else series.seq + start
+            count = min(len(stream.table.slots), len(y) - start)
+            if stream.pending:
+                intake.release_actions(stream, first, series.boot)
+            if stream.pending:
+                waits = stream.pending[0][0] - (stream.next_seq if first is None else first)
+                count = min(count, int(waits))
+            part = slice(start, start + count)
+            columns = (
+                stream.row,
+                math.nan if first is None else np.arange(first, first + count, dtype=float),
+                t[part, 0] if t.size else math.nan,
+                y[part],
+                u[part] if u.size else math.nan,
+            )
+            intake.batch(topic, [stream] * count, columns, series.boot)
+            start += count
+        if frame:
+            self._waiting.follow(stream)
+
+    def tick(self, label: str, body: bytes, frame: bytes | None) -> None:
+        if not wire.is_name(label):
+            raise Refusal(Reason.BAD_NAME, f"{label[:60]!r} cannot label a set of streams")
+        tick = msgspec.msgpack.decode(body, type=wire.Tick)
+        _, count, parts, refusals = self._roster(label, tick)
+        # A controlled stream never waits, so neither does a tick that feeds one.
+        patient = frame and parts and all(part.streams[0].table.rule.reorder for part in parts)
+        if frame and patient:
+            lead, moves = parts[0].streams[0], self._directory.moves
+            if self._waiting.keeps(lead, tick.seq, tick.t, tick.boot, frame):
+                return
+            if moves != self._directory.moves:  # by a frame that had been waiting
+                _, count, parts, refusals = self._roster(label, tick)
+        for refusal in refusals:
+            self._refusals.add(refusal)
+        y, u = unpack(count, y=tick.y, u=tick.u)
+        topic = wire.topic("tick-forecasts", label)
+        seq, t = (math.nan if value is None else value for value in (tick.seq, tick.t))
+        for streams, places, rows, names in parts:
+            if self._directory.postponing:
+                for stream in streams:
+                    if stream.pending:
+                        self._intake.release_actions(stream, tick.seq, tick.boot)
+            columns = rows, seq, t, y[places], u[places] if u.size else math.nan
+            self._intake.batch(topic, streams, columns, tick.boot, names)
+        if patient:
+            self._waiting.follow(lead)
+
+    def _roster(self, label: str, tick: wire.Tick) -> _Roster:
+        """Look up a tick's streams, unless they are those of the label's last tick."""
+        known, sent = self._rosters.get(label), (bytes(tick.streams), len(tick.y), len(tick.u))
+        if known and known.key == (sent, self._directory.moves):
+            return known
+        names = msgspec.msgpack.decode(tick.streams, type=list[str])
+        if len(names) > MAX_TICK:
+            raise Refusal(Reason.OVER_LIMIT, f"a tick feeds at most {MAX_TICK:,} streams")
+        if len(set(names)) < len(names):
+            raise Refusal(Reason.MALFORMED, f"{label!r} names a stream twice")
+        y, u = unpack(len(names), y=tick.y, u=tick.u)
+        found: dict[Page, list[tuple[Stream, int]]] = {}
+        refusals = []
+        for place, name in enumerate(names):
+            try:
+                stream = self._intake.stream(name, y.shape[1], u.shape[1])
+                found.setdefault(stream.page, []).append((stream, place))
+            except Refusal as refusal:
+                refusals.append(refusal.with_traceback(None))
+        parts = []
+        for members in found.values():
+            size = len(members[0][0].table.slots)
+            for start in range(0, len(members), size):
+                streams, places = zip(*members[start : start + size], strict=True)
+                rows = np.array([stream.row for stream in streams], dtype=float)
+                encoded = msgspec.Raw(wire.encode([stream.name for stream in streams]))
+                parts.append(_Part(list(streams), np.array(places), rows, encoded))
+        roster = _Roster((sent, self._directory.moves), len(names), parts, refusals)
+        if not refusals:  # their causes may pass
+            self._remembered += len(names) + 16 * len(parts) + len(sent[0]) // 16
+            if self._remembered > _REMEMBERED:
+                self._rosters.clear()
+                self._remembered = 0
+            self._rosters[label] = roster
+        return roster
+
+
+def unpack(rows: int, **fields: bytes) -> list[Array]:
+    """Return each packed field as an array of this many rows."""
+    for name, data in fields.items():
+        if not rows or len(data) % (8 * rows) or (name == "y" and not data):
+            cause = f"{name} has {len(data)} bytes, which is not {rows} rows of float64"
+            raise Refusal(Reason.MALFORMED, cause)
+    return [np.frombuffer(data, wire.PACKED).reshape(rows, -1) for data in fields.values()]
