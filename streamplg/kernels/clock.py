@@ -13,14 +13,16 @@ from streamplg.records import Array
 # The head of a stream's row. What is not known yet is NaN.
 LAST_SEQ, LAST_TIME, BOOT = range(3)
 OLD_BOOT, OLD_END, SUSPECT = range(3, 6)  # the boot before and its last tick; see `elapsed`
-GRID, PERIOD, INTERVALS, IRREGULAR = range(6, 10)  # the last is a share of the intervals
-HEARD, LULL, SILENT_AT, CLOCK = range(10, 14)  # on the node's clock; a lull is a usual long pause
+# Over the latest intervals: their distance from whole periods, and the share that skip some.
+GRID, PERIOD, INTERVALS, MISFIT, SKIPS = range(6, 11)
+HEARD, LULL, SILENT_AT, CLOCK = range(11, 15)  # on the node's clock; a lull is a usual long pause
 
 MAX_GAP = 1000  # ticks that are filled in; after a longer gap the stream starts anew
 WINDOW = 32  # a sample at most this far behind is late, and no sign of a new count
 LATE, BREAK = 0.0, math.inf  # in place of a number of ticks
 
 _SHORTEST_PERIOD = 5e-4  # seconds; closer times are those of a burst, not of a sensor
+_MOST_MISFIT, _MOST_SKIPS = 0.18, 0.7  # of regular times; random ones misfit by 0.3
 _LULLS, _SHORTEST_SILENCE = 5.0, 5.0  # a stream is silent after so many lulls, and seconds
 
 
@@ -28,8 +30,8 @@ _LULLS, _SHORTEST_SILENCE = 5.0, 5.0  # a stream is silent after so many lulls, 
 def _period(clock: Pointer, dt: float) -> float:
     if not math.isnan(dt):
         return dt  # infinite for a stream whose times say nothing of its ticks
-    regular = clock[IRREGULAR] <= 0.5 and clock[PERIOD] >= _SHORTEST_PERIOD
-    return float(clock[PERIOD]) if regular else math.inf
+    regular = clock[MISFIT] <= _MOST_MISFIT and clock[SKIPS] <= _MOST_SKIPS
+    return float(clock[PERIOD]) if regular and clock[PERIOD] >= _SHORTEST_PERIOD else math.inf
 
 
 @routine
@@ -69,16 +71,20 @@ def ticks_to(row: Array, seq: float, time: float, boot: float, dt: float) -> flo
 
 @inline
 def _learn_period(clock: Pointer, interval: float) -> None:
-    if math.isnan(clock[PERIOD]):
-        clock[PERIOD], clock[INTERVALS] = interval, 0.0
+    if not clock[PERIOD] > 0:
+        clock[PERIOD] = interval
         return
+    if math.isnan(clock[INTERVALS]):
+        clock[INTERVALS] = clock[MISFIT] = clock[SKIPS] = 0.0
     clock[INTERVALS] = min(clock[INTERVALS] + 1.0, 32.0)
-    fits = abs(interval - clock[PERIOD]) < 0.3 * clock[PERIOD]
-    before = 0.0 if math.isnan(clock[IRREGULAR]) else clock[IRREGULAR]
-    clock[IRREGULAR] = before + ((not fits) - before) / clock[INTERVALS]
-    if fits:
+    ticks = min(interval / clock[PERIOD], 2.0**30)
+    whole = max(math.floor(ticks + 0.5), 1)
+    misfit = min(abs(ticks - whole), 0.5)
+    clock[MISFIT] += (misfit - clock[MISFIT]) / clock[INTERVALS]
+    clock[SKIPS] += ((whole > 1) - clock[SKIPS]) / clock[INTERVALS]
+    if whole == 1 and misfit < 0.3:
         clock[PERIOD] += (interval - clock[PERIOD]) / (clock[INTERVALS] + 1.0)
-    elif clock[IRREGULAR] > 0.5:
+    elif clock[SKIPS] > _MOST_SKIPS or (misfit >= 0.3 and clock[MISFIT] > _MOST_MISFIT):
         clock[PERIOD] = interval
 
 
@@ -88,7 +94,10 @@ def advance(clock: Pointer, seq: float, time: float, boot: float, dt: float, tic
     if not math.isnan(time):
         period = _period(clock, dt)
         jitter = time - (clock[GRID] + ticks * period)
-        clock[GRID] = time - 0.75 * jitter if abs(jitter) < 0.5 * period else time
+        if time == clock[LAST_TIME] and period < math.inf:  # times that are coarser than the ticks
+            clock[GRID] += period
+        else:
+            clock[GRID] = time - 0.875 * jitter if abs(jitter) < 0.5 * period else time
         if math.isnan(dt) and ticks != BREAK and time >= clock[LAST_TIME]:
             _learn_period(clock, time - clock[LAST_TIME])
     else:

@@ -28,6 +28,7 @@ class Damage(StorageError):
 class _Title(msgspec.Struct):
     format: str
     version: int
+    follows: bool = True  # whether a journal goes on from the one before it, with no hole
 
 
 def chunk(value: object) -> bytes:
@@ -35,8 +36,8 @@ def chunk(value: object) -> bytes:
     return wire.encode((zlib.crc32(data), data))
 
 
-def title(kind: Kind) -> bytes:
-    return chunk(_Title(f"streamplg-{kind}", VERSION))
+def title(kind: Kind, follows: bool = True) -> bytes:
+    return chunk(_Title(f"streamplg-{kind}", VERSION, follows))
 
 
 def write(path: Path, kind: Kind, values: Iterable[object]) -> None:
@@ -74,6 +75,7 @@ class Reader:
             if found.version > VERSION:
                 cause = f"{self._path} has format version {found.version}; upgrade streamplg"
                 raise StorageError(cause)
+            self.follows = found.follows
         except StorageError:
             self._file.close()
             raise

@@ -25,7 +25,7 @@ class Journal:
         self.steps = self.synced = 0  # how many were appended, and how many are safe or dropped
         self.bytes = 0  # about, of all that were appended
         self.failures, self.error = 0, ""
-        self._queue: deque[Step | Path] = deque([path])
+        self._queue: deque[Step | tuple[Path, bool]] = deque([(path, True)])
         self._drained, self._dropping = 0, False
         self._sync_at, self._closing = math.inf, False
         self._file: io.BufferedWriter | None = None
@@ -48,9 +48,9 @@ class Journal:
             self._sync_at = deadline
             self._wake.set()
 
-    def switch(self, path: Path) -> None:
-        """Go on in another file."""
-        self._queue.append(path)
+    def switch(self, path: Path, follows: bool) -> None:
+        """Go on in another file, which `follows` unless steps have been lost."""
+        self._queue.append((path, follows))
         self._dropping = False
         self._wake.set()
 
@@ -81,7 +81,7 @@ class Journal:
                 else:
                     self._write(steps, sync=True)
                     steps = []
-                    self._open(item)
+                    self._open(*item)
             self._write(steps, sync)
             self._drained = size
             if sync:
@@ -92,12 +92,12 @@ class Journal:
                 time.sleep(_PAUSE)
         self._shut()
 
-    def _open(self, path: Path) -> None:
+    def _open(self, path: Path, follows: bool) -> None:
         self._shut()
         try:
             self._file = path.open("ab")
             if not self._file.tell():
-                self._file.write(chunks.title("journal"))
+                self._file.write(chunks.title("journal", follows))
                 self._file.flush()
             chunks.sync_folder(path.parent)
         except OSError as error:

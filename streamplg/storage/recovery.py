@@ -58,7 +58,8 @@ def recover(folder: Path, keep: Callable[[Archive], object]) -> Recovered | None
         try:
             if generation >= first and path.stat().st_size:
                 with chunks.Reader(path, "journal") as reader:
-                    for step in read_steps(reader):
+                    # Senders still hold all that came after a hole, as none was acknowledged.
+                    for step in read_steps(reader) if reader.follows or generation == first else ():
                         repeat(node, step)
         except chunks.Damage as error:  # the streams see what it lost as a gap
             damage[path] = str(error)

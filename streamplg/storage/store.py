@@ -54,8 +54,10 @@ class Store:
         self._writer = ThreadPoolExecutor(1, "checkpoint")
         self._job: Future[None] | None = None
         self._failing, self._retry_at = False, -math.inf
-        self._reported = self._covered = 0  # of the journal's failures: logged, and made good
-        self._work, self._cut = 0.0, (0, 0)  # the journal's bytes and failures at the last snapshot
+        self._reported = 0  # of the journal's failures
+        self._work = 0.0
+        # The journal's bytes and failures at the last checkpoint, and at the one being written.
+        self._cut = self._next_cut = 0, 0
 
     def open(self, setup: Setup) -> Recovered:
         """Return the node that the directory holds, or else a new one with this setup."""
@@ -82,7 +84,7 @@ class Store:
     @property
     def error(self) -> str | None:
         """Why a crash would lose the latest steps, if it would."""
-        return self.journal.error if self.journal.failures > self._covered else None
+        return self.journal.error if self.journal.failures > self._cut[1] else None
 
     @property
     def failing(self) -> bool:
@@ -139,7 +141,7 @@ class Store:
 
     def _begin(self, linger: float) -> None:
         self._generation += 1
-        self.journal.switch(file_of(self.folder, self._generation, "journal"))
+        self.journal.switch(file_of(self.folder, self._generation, "journal"), not self.error)
         self._work, self._next_cut = 0.0, (self.journal.bytes, self.journal.failures)
         self._job = self._writer.submit(self._write, self._generation, Snapshot(self._node), linger)
 
@@ -155,7 +157,7 @@ class Store:
             log.error("cannot write a checkpoint; the last good state is kept", cause=str(error))
             return
         was_failing, self._cut = self.failing, self._next_cut
-        self._failing, self._covered = False, self._cut[1]
+        self._failing = False
         self.checkpoints, self.checkpoint_time = self.checkpoints + 1, time.monotonic()
         if self.failing:
             self._retry_at = time.monotonic() + _RETRY
