@@ -77,7 +77,7 @@ def main(seconds=60.0):
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         heater(3).save(folder / "model.json")
         (folder / "node.toml").write_text(CONFIG)
-        node = Link(stack, serve_command("--config", folder / "node.toml"))
+        node = Link(stack, serve_command(folder, "--config", folder / "node.toml"))
         echo = Link(stack, [sys.executable, "-m", "tools.peers.nodes", "echo"])
         done = threading.Event()
         stack.callback(done.set)

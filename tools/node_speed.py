@@ -26,7 +26,10 @@ from tools.timing import duration, print_table
 
 ANYWHERE = "tcp://127.0.0.1:*"
 STREAMS = 10_000
-ROUNDS = 5
+ROUNDS = 9
+BARE = (
+    '[[streams]]\nmatch = "*"\nmodel = "model.json"\nreorder = 0\nsilent = inf\nalarms.kinds = []'
+)
 
 
 def cpu_seconds(pid):
@@ -55,7 +58,13 @@ class Link:
         stack.callback(context.destroy, 0)
         self.out, self.back = context.socket(zmq.XPUB), context.socket(zmq.SUB)
         self.out.sndhwm = self.back.rcvhwm = 0
-        self.back.subscribe(b"")
+        for topic in (
+            b"forecast",
+            b"tick-forecasts",
+            b"command",
+            b"sample",
+        ):  # the last for the echo
+            self.back.subscribe(topic)
         self.back.connect(endpoints["publish"])
         self.out.connect(endpoints["listen"])
         self.out.recv()
@@ -91,43 +100,53 @@ class Link:
         return count
 
 
-def serve_command(*options):
+def serve_command(folder, *options):
+    """Its state goes to a new directory in `folder`, unless the options say `--no-state`."""
     ports = ["--listen", ANYWHERE, "--publish", ANYWHERE, "--requests", ANYWHERE]
-    return [
-        sys.executable,
-        "-m",
-        "streamplg",
-        "serve",
-        *ports,
-        "--metrics",
-        "127.0.0.1:0",
-        *options,
-    ]
+    state = [] if "--no-state" in options else ["--state-dir", tempfile.mkdtemp(dir=folder)]
+    ports += ["--metrics", "127.0.0.1:0"]
+    return [sys.executable, "-m", "streamplg", "serve", *ports, *state, *options]
 
 
 def costs(links, singles, rng):
-    """Return each job's least CPU time for a sample. The jobs take turns."""
-    ours, names = links["streamplg"], [f"s{k}" for k in range(STREAMS)]
-    y, u = rng.standard_normal((2, STREAMS))
-    packed = {"y": y.tobytes(), "u": u.tobytes()}
+    """Return each job's median CPU time for a sample. The jobs take turns."""
+    names = [f"s{k}" for k in range(STREAMS)]
+    y, u = plants.simulate(rng, PLANT, STREAMS)
     jobs = {name: (link, singles, len(singles), len(singles)) for name, link in links.items()}
-    for name, frame in {
-        "streamplg, series": wire.frame("series", "long", {"ticks": STREAMS, **packed}),
-        "streamplg, ticks": wire.frame("tick", "all", {"streams": names, **packed}),
+    for form, frames in {
+        "series": [wire.frame("series", "long", wire.Series(STREAMS, y.tobytes(), u.tobytes()))]
+        * 50,
+        "ticks": [
+            wire.frame("tick", "all", {"streams": names, "y": y_t.tobytes(), "u": u_t.tobytes()})
+            for y_t, u_t in zip(y[:50].repeat(STREAMS, 1), u[:50].repeat(STREAMS, 1), strict=True)
+        ],
     }.items():
-        ours.count_replies([frame] * 100)  # until the covariances have settled
-        jobs[name] = ours, [frame] * 20, ours.count_replies([frame] * 20), 20 * STREAMS
-    best, answers = dict.fromkeys(jobs, np.inf), {}
+        for name in ("streamplg", "streamplg, bare"):
+            links[name].count_replies(frames * 2)  # until the covariances have settled
+            replies = links[name].count_replies(frames)
+            jobs[f"{name}, {form}"] = links[name], frames, replies, len(frames) * STREAMS
+    times, answers = {name: [] for name in jobs}, {}
     for _ in range(ROUNDS):
         for name, (link, frames, replies, samples) in jobs.items():
             seconds, answers[name] = link.cost(frames, replies)
-            best[name] = min(best[name], seconds / samples)
+            times[name].append(seconds / samples)
     expected = msgpack.unpackb(answers["streamplg"].partition(b"\0")[2])
     for peer in ("filterpy", "numpy"):
         answer = msgpack.unpackb(answers[peer].partition(b"\0")[2])
         for key in ("mean", "std"):
             np.testing.assert_allclose(answer[key], expected[key], atol=1e-6, err_msg=peer)
-    return best
+    return {name: np.median(each) for name, each in times.items()}
+
+
+def acknowledged_round_trips(link, count):
+    times = []
+    with sp.Publisher(link.endpoints["requests"]) as sensor:
+        for _ in range(count):
+            start = time.perf_counter()
+            sensor.sample("acknowledged", 0.0, 0.0)
+            link.back.recv()
+            times.append(time.perf_counter() - start)
+    return times
 
 
 def start_times(model, folder):
@@ -135,7 +154,7 @@ def start_times(model, folder):
         times = []
         for _ in ("cold", "cached"):
             start = time.perf_counter()
-            with started(serve_command(*options), NUMBA_CACHE_DIR=str(folder / name)):
+            with started(serve_command(folder, *options), NUMBA_CACHE_DIR=str(folder / name)):
                 times.append(duration(time.perf_counter() - start))
         yield name, *times
 
@@ -150,7 +169,11 @@ def main():
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         sp.CPLG.from_lds(**PLANT).save(model := folder / "model.json")
-        links = {"streamplg": Link(stack, serve_command("--model", model))}
+        (bare := folder / "bare.toml").write_text(BARE)
+        links = {
+            "streamplg": Link(stack, serve_command(folder, "--model", model)),
+            "streamplg, bare": Link(stack, serve_command(folder, "--config", bare, "--no-state")),
+        }
         for peer in ("filterpy", "numpy", "echo"):
             links[peer] = Link(stack, [sys.executable, "-m", "tools.peers.nodes", peer])
         best = costs(links, singles, rng)
@@ -162,6 +185,9 @@ def main():
         for _ in range(ROUNDS):
             for name, times in trips.items():
                 times += links[name].round_trips(singles[:2000])
+        trips["streamplg, acknowledged"] = acknowledged_round_trips(
+            links["streamplg"], ROUNDS * 2000
+        )
         print()
         print_table(
             ["round trip", "p50", "p99"],
