@@ -160,6 +160,12 @@ class ModelChange(msgspec.Struct):
     file: bytes | None = None
 
 
+class Reload(msgspec.Struct):
+    """`reload/`: a request to read the config again, and to apply it or only to `check` it."""
+
+    check: bool = False
+
+
 class Event(msgspec.Struct):
     """`event/NAME`: something about the stream that a person should know."""
 

@@ -4,7 +4,18 @@ import sys
 
 import typer
 
-from streamplg.cli import control, demo, excite, export, feeds, models, offline, operating, serving
+from streamplg.cli import (
+    cluster,
+    control,
+    demo,
+    excite,
+    export,
+    feeds,
+    models,
+    offline,
+    operating,
+    serving,
+)
 from streamplg.errors import StreamplgError
 
 app = typer.Typer(
@@ -22,6 +33,7 @@ for _command in (
     offline.forecast,
     offline.smooth,
     serving.serve,
+    cluster.cluster,
     feeds.publish,
     feeds.watch,
     control.rehearse,

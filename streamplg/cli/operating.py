@@ -82,9 +82,12 @@ def _row(stream: dict[str, Any]) -> list[object]:
 
 
 @asks_node
-def reload(node: LinkOptions) -> None:
+def reload(
+    node: LinkOptions,
+    check: Annotated[bool, Option("--check", help="Only say whether it would be taken.")] = False,
+) -> None:
     """Make a node read its config and models again. An invalid change is refused whole."""
-    _print(node.ask("reload"))
+    _print(node.ask("reload", check=check))
 
 
 @asks_node

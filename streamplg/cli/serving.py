@@ -88,7 +88,9 @@ def serve(
     with Server(
         node.source,
         node.endpoints,
-        None if no_state else lambda listen: Store(node.state_dir or default_state_dir(listen)),
+        None
+        if no_state
+        else lambda bound: Store(node.state_dir or default_state_dir(bound.listen)),
         recording=record,
         insecure=node.insecure,
         insecure_metrics=node.insecure_metrics,

@@ -11,6 +11,7 @@ from streamplg import wire
 from streamplg.kernels.streams import COUNTED
 from streamplg.node.directory import Directory
 from streamplg.node.intake import Intake
+from streamplg.node.packed import names_in, unpack
 from streamplg.node.page import Page
 from streamplg.node.refusals import Reason, Refusal, Refusals
 from streamplg.node.stream import Stream
@@ -18,7 +19,6 @@ from streamplg.node.waiting import Waiting
 from streamplg.records import Array
 
 MAX_FILLED = 2**20  # missing ticks in one series, since filling them holds up other streams
-MAX_TICK = 2**18  # streams in one tick
 _REMEMBERED = 2**21  # the size of all labels' rosters, roughly in streams
 _LOST = COUNTED.index("lost_samples")
 
@@ -117,11 +117,7 @@ class Bulk:
         known, sent = self._rosters.get(label), (bytes(tick.streams), len(tick.y), len(tick.u))
         if known and known.key == (sent, self._directory.moves):
             return known
-        names = msgspec.msgpack.decode(tick.streams, type=list[str])
-        if len(names) > MAX_TICK:
-            raise Refusal(Reason.OVER_LIMIT, f"a tick feeds at most {MAX_TICK:,} streams")
-        if len(set(names)) < len(names):
-            raise Refusal(Reason.MALFORMED, f"{label!r} names a stream twice")
+        names = names_in(tick)
         y, u = unpack(len(names), y=tick.y, u=tick.u)
         found: dict[Page, list[tuple[Stream, int]]] = {}
         refusals = []
@@ -147,12 +143,3 @@ class Bulk:
                 self._remembered = 0
             self._rosters[label] = roster
         return roster
-
-
-def unpack(rows: int, **fields: bytes) -> list[Array]:
-    """Return each packed field as an array of this many rows."""
-    for name, data in fields.items():
-        if not rows or len(data) % (8 * rows) or (name == "y" and not data):
-            cause = f"{name} has {len(data)} bytes, which is not {rows} rows of float64"
-            raise Refusal(Reason.MALFORMED, cause)
-    return [np.frombuffer(data, wire.PACKED).reshape(rows, -1) for data in fields.values()]

@@ -15,6 +15,7 @@ from streamplg.node.events import Events, kinds_in
 from streamplg.node.intake import Intake
 from streamplg.node.loops import Loops
 from streamplg.node.refusals import Refusal
+from streamplg.node.routing import shard_of
 from streamplg.node.rules import Rule, first_match, rule_of
 from streamplg.node.setup import Recipe, Setup
 from streamplg.node.stream import Stream
@@ -72,7 +73,7 @@ class Changes:
         self.keep: Callable[[Archive], object] = lambda _: None
         self.archives = 0
 
-    def set_up(self, setup: Setup, *, live: bool) -> None:
+    def set_up(self, setup: Setup, *, live: bool, only_check: bool = False) -> None:
         """Serve by other rules. While `live`, refuse any that would not fit a running stream."""
         directory, spare = self._directory, [tried(recipe) for recipe in setup.recipes]
         rules = [table.rule for table in spare]
@@ -95,13 +96,16 @@ class Changes:
         moves = self._plan([pair for pair in wanted if pair[0].table.rule is not pair[1]], live)
         if live:
             _check_growth(directory, moves, setup.limits.memory_mb)
+        if only_check:
+            return
         directory.rules, directory.pinned, directory.limits = rules, pinned, setup.limits
         for table in spare:  # so that no sample waits for the compiler
             directory.adopt(table)
         self._apply(moves, anew=False)
         for rule in rules:
             # A loop that is named in full is watched from now, in case its sensor never starts.
-            if rule.controller and not set(rule.pattern) & set("*?["):
+            named = rule.controller and not set(rule.pattern) & set("*?[")
+            if named and shard_of(rule.pattern.encode(), setup.shard[1]) == setup.shard[0]:
                 with contextlib.suppress(Refusal):
                     directory.stream(rule.pattern, None, 0)
 

@@ -14,9 +14,9 @@ from streamplg.node.intake import Intake
 from streamplg.node.loops import Loops
 from streamplg.node.patrol import Patrol
 from streamplg.node.refusals import Reason, Refusal, Refusals
+from streamplg.node.sessions import Sessions
 from streamplg.node.waiting import Waiting
 
-MAX_SESSIONS = 2**16  # the node forgets those that it heard from longest ago
 _WAITING, _COMMANDS, _WATCHDOG, _PATROL = 1, 2, 4, 8
 
 _decode_sample = msgspec.msgpack.Decoder(wire.Sample).decode
@@ -37,7 +37,7 @@ class Node:
         self.waiting = Waiting(directory, lambda frame: self.handle(frame, False))
         self.changes = Changes(directory, self.intake, self.waiting, self.loops, self.events)
         self.patrol = Patrol(directory, self.events, self.changes.retire)
-        self.sessions: dict[str, int] = {}  # the last parcel taken from each
+        self.sessions = Sessions()
         self.epoch = math.nan  # the time of day at which the node's clock would have read 0
         self._bulk = Bulk(directory, self.intake, self.waiting, self.refusals)
         self._by_topic = directory.by_topic
@@ -91,19 +91,6 @@ class Node:
             self.intake.action(name, action)
         else:
             raise Refusal(Reason.MALFORMED, f"{kind[:60]!r} is not a topic that a node takes")
-
-    def unwrap(self, session: str, parcel: wire.Parcel) -> wire.Receipt:
-        """Handle a parcel's frames, if it is the session's next."""
-        taken = max(self.sessions.pop(session, 0), parcel.settled)
-        if parcel.after <= taken < parcel.number:
-            taken = parcel.number
-            for frame in parcel.frames:
-                self.handle(frame)
-            self.messages += len(parcel.frames)
-        self.sessions[session] = taken
-        if len(self.sessions) > MAX_SESSIONS:
-            del self.sessions[next(iter(self.sessions))]
-        return wire.Receipt(taken, parcel.attempt, taken < parcel.after, asked=not parcel.frames)
 
     @property
     def due(self) -> float:

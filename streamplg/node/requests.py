@@ -45,7 +45,8 @@ def answer(node: Node, frame: bytes) -> Answer:
 def _receipt(node: Node, session: str, parcel: wire.Parcel) -> wire.Receipt:
     if not wire.is_name(session):
         raise Refusal(Reason.BAD_NAME, f"{session[:60]!r} cannot name a session")
-    return node.unwrap(session, parcel)
+    node.messages += len(parcel.frames)
+    return node.sessions.unwrap(session, parcel, node.handle)
 
 
 def _acknowledgement(node: Node, frame: bytes, body: bytes) -> Answer:

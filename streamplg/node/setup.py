@@ -69,3 +69,4 @@ class Limits(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 class Setup(msgspec.Struct, frozen=True):
     recipes: list[Recipe]
     limits: Limits = Limits()
+    shard: tuple[int, int] = 0, 1  # which one the node is, and of how many

@@ -10,6 +10,7 @@ from streamplg.node.archive import Sheet
 from streamplg.node.node import Node
 from streamplg.node.page import Copies, Page
 from streamplg.node.rules import rule_of
+from streamplg.node.sessions import Sessions
 from streamplg.node.setup import Limits, Recipe
 from streamplg.node.stream import Early, Stream
 from streamplg.node.table import Table
@@ -24,7 +25,7 @@ class Head(msgspec.Struct):
     pinned: dict[str, str]
     tables: list[tuple[str, int, int]]
     sheets: int
-    sessions: dict[str, int]
+    sessions: Sessions
     archives: int
     # By stream, each in the order that the node goes through them.
     actions: dict[str, list[tuple[float, list[float]]]]
@@ -51,7 +52,7 @@ class Snapshot:
             {name: rule.key for name, rule in directory.pinned.items()},
             [(rule.key, p, l) for rule, p, l in directory.tables],
             len(self._pages),
-            dict(node.sessions),
+            node.sessions.copy(),
             node.changes.archives,
             {s.name: [(seq, u.tolist()) for seq, u in s.pending] for s in directory.postponing},
             {stream.name: list(stream.early) for stream in node.waiting.streams},

@@ -17,11 +17,13 @@ class Grant:
 
     def __init__(self, name: str, feed: Sequence[str], watch: bool, operate: bool) -> None:
         self.name, self.feeds, self.watches = name, bool(feed), watch or operate
-        self._operates = operate
+        self._operates, self._feeds_all = operate, "*" in feed
         self._may_feed = re.compile("|".join(map(fnmatch.translate, feed)) or "(?!)").match
         self._roster = b""  # the last list of streams that passed
 
     def check_feed(self, frame: bytes) -> None:
+        if self._feeds_all:
+            return
         kind, name, body = wire.split(frame)
         if kind != "tick":
             names = [name]
@@ -51,7 +53,7 @@ class Grant:
             self.check_feed(frame)
             return frame
         self.check_request(kind)
-        if kind != "parcel":
+        if kind != "parcel" or self._feeds_all:
             return frame
         try:
             parcel = msgspec.msgpack.decode(body, type=wire.Parcel)

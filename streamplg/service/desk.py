@@ -31,6 +31,10 @@ _Finish: TypeAlias = Callable[[], Answer]
 log = structlog.get_logger()
 
 
+def address_of(envelope: tuple[bytes, ...], frame: bytes) -> Address:
+    return envelope, frame[: 2 * wire.MAX_NAME].partition(b"\0")[0] + b"\0"
+
+
 class _Reply(NamedTuple):
     mark: int
     address: Address
@@ -66,7 +70,7 @@ class Desk:
         count, size, start = 0, 0, time.perf_counter()
         hurry, more, refused = False, False, refusals.total
         for envelope, frame, refusal in ports.waiting_requests(refusals):
-            address = envelope, frame[: 2 * wire.MAX_NAME].partition(b"\0")[0] + b"\0"
+            address = address_of(envelope, frame)
             kind = address[1].partition(b"/")[0].decode(errors="replace")
             if refusal:
                 self._send(address, {"error": str(refusal)})
@@ -143,7 +147,9 @@ class Desk:
         if kind == "reload":
             config = self._source()
             self._ports.check_change(config.access)
-            return functools.partial(self._reload, config, prepared(config.setup.recipes, running))
+            check = bool(body) and msgspec.msgpack.decode(body, type=wire.Reload).check
+            tables = prepared(config.setup.recipes, running)
+            return functools.partial(self._reload, config, check, tables)
         if kind == "model":
             file = msgspec.msgpack.decode(body, type=wire.ModelChange).file
         elif store:
@@ -154,13 +160,14 @@ class Desk:
         frame = wire.frame("model", name, wire.ModelChange(file))
         return functools.partial(self._change_model, frame, prepared(recipes, running))
 
-    def _reload(self, config: Config, _: object) -> Answer:
+    def _reload(self, config: Config, check: bool, _: object) -> Answer:
         now = self._ledger.tick()
-        self._node.changes.set_up(config.setup, live=True)
-        self._ledger.note(Step(now, setup=config.setup))
-        self._ports.allow(config.access)
-        self._traffic.reloads["applied"] += 1
-        log.info("config reloaded")
+        self._node.changes.set_up(config.setup, live=True, only_check=check)
+        if not check:
+            self._ledger.note(Step(now, setup=config.setup))
+            self._ports.allow(config.access)
+            self._traffic.reloads["applied"] += 1
+            log.info("config reloaded")
         return {"rules": len(config.setup.recipes), "streams": len(self._node.directory.streams)}
 
     def _change_model(self, frame: bytes, _: object) -> Answer:

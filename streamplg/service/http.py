@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from wsgiref.simple_server import WSGIRequestHandler
 from wsgiref.types import StartResponse, WSGIEnvironment
 
-from prometheus_client import CollectorRegistry, ProcessCollector, make_wsgi_app
+from prometheus_client import CollectorRegistry, make_wsgi_app
 from prometheus_client.exposition import ThreadingWSGIServer
 
 from streamplg.errors import LinkError
@@ -26,7 +26,6 @@ class MetricsServer:
 
     def __init__(self, address: str, is_ready: Callable[[], bool]) -> None:
         self.registry, self._is_ready = CollectorRegistry(), is_ready
-        ProcessCollector(namespace="streamplg", registry=self.registry)
         self._metrics = make_wsgi_app(self.registry)
         try:
             parts = urlsplit(f"//{address}")

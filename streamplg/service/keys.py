@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Self
 
 import zmq
 import zmq.auth
@@ -51,10 +52,18 @@ def key_pair(path: StrPath) -> tuple[bytes, bytes]:
 class Keys:
     """What a client needs to reach a node that has keys: its own secret, and the node's public."""
 
+    options: dict[str, int | bytes]  # of a socket
+
     def __init__(self, secret: StrPath, node: StrPath) -> None:
-        public, private = key_pair(secret)
-        self.options = {
+        self.options = self.of(*key_pair(secret), public_key(node)).options
+
+    @classmethod
+    def of(cls, public: bytes, secret: bytes, node: bytes) -> Self:
+        """From the keys themselves, in Z85."""
+        keys = cls.__new__(cls)
+        keys.options = {
             "curve_publickey": public,
-            "curve_secretkey": private,
-            "curve_serverkey": public_key(node),
+            "curve_secretkey": secret,
+            "curve_serverkey": node,
         }
+        return keys

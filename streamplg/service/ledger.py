@@ -68,6 +68,10 @@ class Ledger:
     def error(self) -> str | None:
         return self.store.error if self.store else None
 
+    def check_owner(self) -> None:
+        if self.store:
+            self.store.check_owner()
+
     def tend(self, work: float) -> None:
         if self.store:
             self.store.tend(work)

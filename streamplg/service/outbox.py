@@ -1,6 +1,7 @@
 """Parcels that a sender holds until the node has journalled them."""
 
 import itertools
+import math
 from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
@@ -40,6 +41,14 @@ class Outbox:
     def is_empty(self) -> bool:
         return self.settled >= self.last
 
+    @property
+    def first_untaken(self) -> float:
+        return next((queue[0].number for queue in (self._flying, self._unsent) if queue), math.inf)
+
+    @property
+    def first_unsafe(self) -> float:
+        return self._unsafe[0].number if self._unsafe else self.first_untaken
+
     def put(self, frames: list[bytes], now: float, number: int | None = None) -> None:
         if self.is_empty:
             self._ask_at = now + _SILENCE
@@ -64,11 +73,7 @@ class Outbox:
     def hear(self, receipt: wire.Receipt, now: float) -> None:
         self._ask_at, self.error = now + _SILENCE, receipt.error
         if receipt.missing and receipt.attempt == self._attempt:
-            self._attempt += 1
-            self._unsent = deque(itertools.chain(self._unsafe, self._flying, self._unsent))
-            self._unsafe.clear()
-            self._flying.clear()
-            self.waiting_bytes, self._unsafe_bytes = self.waiting_bytes + self._unsafe_bytes, 0
+            self.go_back()
         for queue in (self._flying, self._unsent):
             while queue and queue[0].number <= receipt.number:
                 self._unsafe.append(held := queue.popleft())
@@ -82,6 +87,14 @@ class Outbox:
             held = self._unsafe.popleft()
             self.settled, self._unsafe_bytes = held.number, self._unsafe_bytes - held.size
             self.journalled += len(held.frames)
+
+    def go_back(self) -> None:
+        """Count all that is held as unsent."""
+        self._attempt += 1
+        self._unsent = deque(itertools.chain(self._unsafe, self._flying, self._unsent))
+        self._unsafe.clear()
+        self._flying.clear()
+        self.waiting_bytes, self._unsafe_bytes = self.waiting_bytes + self._unsafe_bytes, 0
 
     def _offer(self, number: int, after: int, frames: list[bytes]) -> bool:
         parcel = wire.Parcel(number, after, self.settled, frames, self._attempt)

@@ -16,7 +16,7 @@ from streamplg import wire
 from streamplg.errors import ConfigError
 from streamplg.node.refusals import Reason, Refusal, Refusals
 from streamplg.service.access import NOBODY, Access, Grant
-from streamplg.service.sockets import HELLO, Socket, is_local, open_socket
+from streamplg.service.sockets import HELLO, Socket, is_local, open_socket, waiting
 from streamplg.storage.store import lock
 
 _QUEUE = 2**14  # frames that wait for one subscriber; beyond that it misses some
@@ -124,13 +124,14 @@ class Ports:
                     return
             self.outputs.bind(self.bound.publish)
 
-    def greet(self) -> None:
-        """Answer each subscriber that asks whether its subscriptions are in force."""
-        with contextlib.suppress(zmq.Again):
-            for _ in range(_QUEUE):
-                subscription = self.outputs.recv(_NOBLOCK)
-                if subscription.startswith(b"\x01" + HELLO):
-                    self.publish(subscription[1:] + wire.encode({}))
+    def greet(self) -> bool:
+        """Answer each subscriber that asks whether its subscriptions are in force, if any does."""
+        asked = [
+            each[1:] for each in waiting(self.outputs, _QUEUE) if each.startswith(b"\x01" + HELLO)
+        ]
+        for topic in asked:
+            self.publish(topic + wire.encode({}))
+        return bool(asked)
 
     def waiting_samples(self, refusals: Refusals) -> Iterator[bytes]:
         """Yield frames until none waits. One that was refused comes as empty."""

@@ -1,6 +1,5 @@
 """A node on real sockets."""
 
-import contextlib
 import gc
 import math
 import os
@@ -9,20 +8,19 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Self
 
 import structlog
 import zmq
-from msgspec.structs import replace
+from prometheus_client import ProcessCollector
 
 from streamplg.node.changes import tried
 from streamplg.node.steps import Step
 from streamplg.service.config import Config
 from streamplg.service.desk import BURST, BURST_BYTES, Desk
-from streamplg.service.http import MetricsServer
+from streamplg.service.front import Front
 from streamplg.service.ledger import Ledger
 from streamplg.service.metrics import NodeCollector, ServiceCollector, Traffic
-from streamplg.service.ports import Endpoints, Ports
+from streamplg.service.ports import Endpoints
 from streamplg.service.refusal_log import RefusalLog
 from streamplg.storage.store import Store
 
@@ -44,34 +42,30 @@ def default_state_dir(listen: str) -> Path:
     return home / "streamplg" / re.sub(r"[^\w.]+", "-", listen)
 
 
-class Server:
+class Server(Front):
     """Binds its sockets and recovers its state at once; `run` then serves until `stop`.
 
-    `source` gives the config, now and at each reload. `state` gives the store for the bound
-    `listen` endpoint; without it, nothing is kept.
+    `source` gives the config, now and at each reload. `state` gives the store once the endpoints
+    are bound; without it, nothing is kept. With `audience`, a recovered node waits up to so many
+    seconds for a subscriber's hello, before it sends anything.
     """
 
     def __init__(
         self,
         source: Callable[[], Config],
         endpoints: Endpoints,
-        state: Callable[[str], Store] | None = None,
+        state: Callable[[Endpoints], Store] | None = None,
         *,
         recording: Path | None = None,
         insecure: bool = False,
         insecure_metrics: bool = False,
+        audience: float = 0.0,
     ) -> None:
         setup, access = source()
-        endpoints.check(has_keys=bool(access), insecure=insecure, insecure_metrics=insecure_metrics)
-        self._ready = self._stopping = self._reloading = False
-        with contextlib.ExitStack() as stack:
-            self._ports = ports = Ports(endpoints, access)
-            stack.callback(ports.close)
-            bound_at, http = time.monotonic(), MetricsServer(endpoints.metrics, lambda: self._ready)
-            stack.callback(http.close)
-            self.endpoints = replace(ports.bound, metrics=http.address)
-            store = state and state(self.endpoints.listen)
-            if store:
+        super().__init__(endpoints, access, insecure, insecure_metrics)
+        with self._stack as stack:
+            ports, bound_at = self._ports, time.monotonic()
+            if store := state(self.endpoints) if state else None:
                 stack.callback(store.close)
             checked = [tried(recipe) for recipe in setup.recipes]  # before any file changes
             self._ledger = ledger = Ledger(setup, store, recording)
@@ -80,6 +74,8 @@ class Server:
             self._desk = Desk(ports, ledger, self._traffic, source)
             stack.callback(self._desk.close)
             if self._node.directory.streams:
+                while not ports.greet() and time.monotonic() < bound_at + audience:
+                    ports.outputs.poll(50)
                 time.sleep(max(0.0, bound_at + _RECONNECT - time.monotonic()))
             ports.greet()
             for frame in ledger.unsure:
@@ -88,16 +84,10 @@ class Server:
             self._node.connect(ports.publish)
             ledger.start(setup)
             del checked
-            self.registry = http.registry
-            http.registry.register(NodeCollector(self._node))
-            http.registry.register(ServiceCollector(self._traffic, ports, store))
-            self._close = stack.pop_all().close
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._close()
+            ProcessCollector(namespace="streamplg", registry=self.registry)
+            self.registry.register(NodeCollector(self._node))
+            self.registry.register(ServiceCollector(self._traffic, ports, store))
+            self._stack = stack.pop_all()
 
     def run(self, on_ready: Callable[[], object] = lambda: None) -> None:
         ports, ledger, desk, node = self._ports, self._ledger, self._desk, self._node
@@ -126,9 +116,12 @@ class Server:
             ready = poller.poll(math.ceil(1000 * wait) if wait > 0 else 0)
             start = ledger.tick()
             behind_since, behind = behind_since if behind else start, False
+            if start >= next_round:
+                ledger.check_owner()
             for socket, _ in ready:
                 behind |= handlers[socket]()
-            now = ledger.tick()
+            if (now := ledger.tick()) - start > _WAKE:  # the process may have been frozen
+                ledger.check_owner()
             # Commands wait for a backlog to clear, but not so long that the last ones expire.
             if not behind or now - behind_since > min(node.loops.period, _LONGEST_BACKLOG):
                 behind_since = now
@@ -149,13 +142,6 @@ class Server:
             ledger.store.checkpoint()
             ledger.store.journal.close()
             desk.tend()
-
-    def stop(self) -> None:
-        """Make `run` return. A signal handler or another thread may call this, or `reload`."""
-        self._stopping = True
-
-    def reload(self) -> None:
-        self._reloading = True
 
     def _greet(self) -> bool:
         self._ports.greet()

@@ -1,6 +1,8 @@
 """ZeroMQ sockets, opened the same way by the node and the client."""
 
+import contextlib
 import ipaddress
+from collections.abc import Iterator
 from typing import TypeAlias
 
 import zmq
@@ -53,6 +55,14 @@ def offer(socket: Socket, frame: bytes) -> bool:
     except zmq.Again:
         return False
     return True
+
+
+def waiting(socket: Socket, most: int = 512) -> Iterator[bytes]:
+    """Yield the frames that have come, up to so many."""
+    receive, flags = socket.recv, int(zmq.NOBLOCK)
+    with contextlib.suppress(zmq.Again):
+        for _ in range(most):
+            yield receive(flags)
 
 
 def no_answer(endpoint: str) -> LinkError:

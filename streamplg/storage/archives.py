@@ -1,6 +1,7 @@
 """The folder that keeps what streams had learned before they changed models or expired."""
 
 import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 
 from streamplg.errors import StorageError
@@ -26,6 +27,17 @@ class Archives:
 
     def set_aside(self, damaged: Path) -> Path:
         return damaged.replace(self._folder / f"damaged-{damaged.name}")
+
+    def read(self) -> Iterator[Archive]:
+        """Yield those that are whole, the newest first."""
+        for path in sorted(self._folder.glob("*.archive"), reverse=True):
+            with (
+                contextlib.suppress(FileNotFoundError, chunks.Damage),
+                chunks.Reader(path, "archive") as reader,
+            ):
+                yield Archive(
+                    int(path.stem), reader.next(dict[str, Recipe]), list(reader.rest(Sheet))
+                )
 
     def last_model(self, name: str) -> bytes:
         """Return the file of the model that a stream had last, with all that it had learned."""

@@ -17,7 +17,7 @@ from streamplg.errors import StorageError
 from streamplg.files import write_whole
 
 VERSION = 2
-Kind: TypeAlias = Literal["checkpoint", "journal", "archive", "recording"]
+Kind: TypeAlias = Literal["checkpoint", "journal", "archive", "recording", "setup"]
 Value = TypeVar("Value")
 
 

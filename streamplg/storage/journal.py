@@ -112,6 +112,7 @@ class Journal:
                     self._file.flush()
                 if sync:
                     os.fsync(self._file.fileno())
+                    Path(self._file.name).stat()  # it is not safe if it was removed or taken over
             except OSError as error:
                 self._fail(error, whole)
 

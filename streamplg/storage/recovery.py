@@ -8,6 +8,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
+import structlog
+
 from streamplg.errors import StorageError
 from streamplg.node import Node
 from streamplg.node.archive import Archive
@@ -17,6 +19,8 @@ from streamplg.storage.recording import read_snapshot, read_steps
 
 # The outputs that may not have left when a node was killed: its last second's, up to this size.
 _LAST_SECONDS, _LAST_BYTES, _LAST_FRAMES = 1.0, 2**25, 16_000
+
+log = structlog.get_logger()
 
 
 def file_of(folder: Path, generation: int, kind: chunks.Kind) -> Path:
@@ -63,6 +67,8 @@ def recover(folder: Path, keep: Callable[[Archive], object]) -> Recovered | None
                         repeat(node, step)
         except chunks.Damage as error:  # the streams see what it lost as a gap
             damage[path] = str(error)
+    for cause in damage.values():
+        log.error("going on from the last good state", cause=cause)
     return Recovered(node, outputs.frames(), damage)
 
 

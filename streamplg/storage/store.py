@@ -18,6 +18,7 @@ from streamplg.storage.archives import Archives
 from streamplg.storage.journal import Journal
 from streamplg.storage.recording import write_snapshot
 from streamplg.storage.recovery import Recovered, file_of, generations, recover
+from streamplg.storage.shards import gather
 from streamplg.storage.upgrade import upgrade
 
 # A checkpoint is due after any of these. A large state raises the first two, so that checkpoints
@@ -30,11 +31,11 @@ _LINGER = 0.2  # seconds for the outputs before a checkpoint to leave, as no res
 log = structlog.get_logger()
 
 
-def lock(path: Path, complaint: str) -> IO[str]:
+def lock(path: Path, complaint: str, *, shared: bool = False) -> IO[str]:
     """Hold a lock until the result is closed, or the process ends."""
-    file = path.open("w")
+    file = path.open("a+")
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
     except BlockingIOError:
         file.close()
         raise StorageError(complaint) from None
@@ -61,8 +62,9 @@ class Store:
 
     def open(self, setup: Setup) -> Recovered:
         """Return the node that the directory holds, or else a new one with this setup."""
-        for draft in self.folder.glob("**/*.tmp"):
+        for draft in [*self.folder.glob("*.tmp"), *self.folder.glob("archive/*.tmp")]:
             draft.unlink()
+        gather(self.folder, setup)
         stored = [*generations(self.folder, "checkpoint"), *generations(self.folder, "journal")]
         self._generation = max(stored, default=0) + 1
         found = recover(self.folder, self._unwritten.append)
@@ -74,9 +76,7 @@ class Store:
             write_snapshot(path, "checkpoint", Snapshot(found.node))
         self._node, self._damaged = found.node, list(found.damage)
         self._node.changes.keep = self._keep
-        for cause in found.damage.values():
-            log.error("going on from the last good state", cause=cause)
-            self._failures += 1
+        self._failures += len(found.damage)
         self.journal = Journal(file_of(self.folder, self._generation, "journal"))
         self._work = math.inf  # so that the next start need not repeat the same steps
         return found
@@ -118,6 +118,9 @@ class Store:
             or (self.journal_bytes and now > self.checkpoint_time + _SECONDS)
         ):
             self._begin(_LINGER)
+
+    def check_owner(self) -> None:
+        """End the process if another has taken over. With a lock, none can."""
 
     def checkpoint(self) -> None:
         """Write one now, and wait for it."""

@@ -1,0 +1,50 @@
+"""Joining a Ray cluster, or starting one that only this machine can reach."""
+
+import contextlib
+import logging
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from streamplg.errors import ConfigError, LinkError
+
+# Ray would otherwise report its use, look for a cloud's metadata, and ask the network for this
+# machine's address. The last setting also keeps its servers on loopback.
+PRIVATE = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+}
+
+
+@contextlib.contextmanager
+def private_home() -> Iterator[Path]:
+    """Set up this process, before it imports Ray, so that a Ray that it starts tells nobody."""
+    with tempfile.TemporaryDirectory(prefix="ray-") as home:
+        (Path(home) / "ray_bootstrap_config.yaml").write_text("{}")
+        os.environ.setdefault("XDG_CACHE_HOME", str(Path.home() / ".cache"))  # compiled kernels
+        os.environ.update(PRIVATE, HOME=home)
+        yield Path(home)
+
+
+@contextlib.contextmanager
+def on_ray(address: str | None, namespace: str, cpus: int) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        home = None if address else stack.enter_context(private_home())
+        try:
+            import ray
+            from ray.cluster_utils import Cluster
+        except ImportError:
+            raise ConfigError("a cluster needs Ray: install streamplg's extra `cluster`") from None
+        if home:
+            head = {"num_cpus": cpus, "include_dashboard": False, "temp_dir": str(home)}
+            cluster = Cluster(initialize_head=True, head_node_args=head)
+            stack.callback(cluster.shutdown)
+            address = cluster.address
+        try:
+            ray.init(address, namespace=namespace, logging_level=logging.ERROR)
+        except (ConnectionError, ValueError, RuntimeError) as error:
+            raise LinkError(f"cannot join Ray at {address}: {str(error).splitlines()[0]}") from None
+        stack.callback(ray.shutdown)
+        yield

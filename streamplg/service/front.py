@@ -1,0 +1,40 @@
+"""What the outside sees of a node, or of a cluster's gateway."""
+
+import contextlib
+from typing import Self
+
+from msgspec.structs import replace
+
+from streamplg.service.access import Access
+from streamplg.service.http import MetricsServer
+from streamplg.service.ports import Endpoints, Ports
+
+
+class Front:
+    """Bound sockets and metrics. A subclass has a `run`, and adds what it opens to `_stack`."""
+
+    def __init__(
+        self, endpoints: Endpoints, access: Access | None, insecure: bool, insecure_metrics: bool
+    ) -> None:
+        endpoints.check(has_keys=bool(access), insecure=insecure, insecure_metrics=insecure_metrics)
+        self._ready = self._stopping = self._reloading = False
+        with contextlib.ExitStack() as stack:
+            self._ports = stack.enter_context(contextlib.closing(Ports(endpoints, access)))
+            http = MetricsServer(endpoints.metrics, lambda: self._ready)
+            stack.callback(http.close)
+            self._stack = stack.pop_all()
+        self.endpoints = replace(self._ports.bound, metrics=http.address)
+        self.registry = http.registry
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stack.close()
+
+    def stop(self) -> None:
+        """Make `run` return. A signal handler or another thread may call this, or `reload`."""
+        self._stopping = True
+
+    def reload(self) -> None:
+        self._reloading = True
