@@ -75,7 +75,7 @@ class Stamp(msgspec.Struct):
     boot: int | None = None
 
 
-class Parcel(msgspec.Struct, gc=False):
+class Parcel(msgspec.Struct, omit_defaults=True, gc=False):
     """`parcel/SESSION`: frames that count once, however often they are sent.
 
     A parcel without frames, whose `number` equals its `after`, only asks for a receipt.
@@ -86,6 +86,8 @@ class Parcel(msgspec.Struct, gc=False):
     settled: Seq  # the sender has none up to this number any more
     frames: list[bytes]
     attempt: Seq = 0  # rises each time that the sender goes back
+    age: float = 0.0  # seconds for which the sender has held it
+    more: bool = False  # whether others follow at once
 
 
 class Receipt(msgspec.Struct, omit_defaults=True):
@@ -95,6 +97,7 @@ class Receipt(msgspec.Struct, omit_defaults=True):
     attempt: int = 0
     missing: bool = False  # a later one came out of turn, so the sender must go back
     asked: bool = False  # for, by a parcel without frames
+    more: bool = False  # as the parcel said
     error: str | None = None  # why they are not journalled, if they are not
     refused: int = 0  # samples, since the last receipt
     cause: str | None = None  # of the latest refusal

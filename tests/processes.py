@@ -31,13 +31,13 @@ def started(*arguments, **options):
 
 
 @contextlib.contextmanager
-def serving(*arguments, **environment):
+def serving(*arguments, verb="serve", **environment):
     """Yield a ready node's process, with its endpoints as attributes."""
     ports = ["--listen", ANYWHERE, "--publish", ANYWHERE, "--requests", ANYWHERE]
     with (
         tempfile.TemporaryDirectory() as home,  # a port may be one that an earlier node had
         started(
-            *("serve", *ports, "--metrics", "127.0.0.1:0", *arguments),
+            *(verb, *ports, "--metrics", "127.0.0.1:0", *arguments),
             env=os.environ | {"XDG_STATE_HOME": home} | environment,
         ) as node,
     ):

@@ -13,6 +13,7 @@ import sys
 import tempfile
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ from tests.models import heater
 ANYWHERE = "tcp://127.0.0.1:*"
 ROUND = 0.005  # seconds
 CONFIG = '[[streams]]\nmatch = "fixed*"\nmodel = "heater.json"\n[[streams]]\nmatch = "*"\n'
+EACH_ROUND = [f"{kind}{n}" for kind in ("fixed", "learner") for n in range(5)]  # in a tick
 SAMPLES = 4 + 2 * 5 + 10  # in a round
 
 
@@ -38,19 +40,21 @@ def send_round(sensor, k):
     sensor.sample("learner-timed", y[3], t=0.5 * k)
     sensor.series("fixed-series", y[4:9])
     sensor.series("learner-series", y[9:14])
-    sensor.tick("all", [f"{kind}{n}" for kind in ("fixed", "learner") for n in range(5)], y[14:])
+    sensor.tick("all", EACH_ROUND, y[14:])
 
 
-def configured(folder):
+def configured(folder, more=""):
     folder.mkdir(exist_ok=True)
     heater().save(folder / "heater.json")
-    (folder / "node.toml").write_text(CONFIG)
+    (folder / "node.toml").write_text(more + CONFIG)
     return ["--config", folder / "node.toml", "--state-dir", folder / "state"]
 
 
 class Node:
-    def __init__(self, folder):
-        self._options = configured(folder)
+    verb = "serve"
+
+    def __init__(self, options):
+        self._options = options
         self.endpoints = dict.fromkeys(("listen", "publish", "requests"), ANYWHERE)
         self.endpoints["metrics"] = "127.0.0.1:0"
         self.start()
@@ -58,8 +62,8 @@ class Node:
 
     def start(self):
         ports = [part for name, value in self.endpoints.items() for part in (f"--{name}", value)]
-        command = [sys.executable, "-m", "streamplg", "serve", *self._options, *ports]
-        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
+        command = [sys.executable, "-m", "streamplg", self.verb, *self._options, *ports]
+        self.process = subprocess.Popen(command, stdout=subprocess.PIPE)
 
     def end(self, number=signal.SIGKILL):
         with self.process:
@@ -73,12 +77,14 @@ class Listener(threading.Thread):
         super().__init__(daemon=True)
         self._results, self._ending = sp.Subscriber(endpoint=endpoint), False
         self.forecasts, self.repeats, self.conflicts = {}, 0, 0
+        self.round, self.newest = 0, {}  # the last round sent, and the last heard of each stream
         self.start()
 
     def run(self):
         with self._results:
             while (message := self._results.receive(0.5)) or not self._ending:
-                if message and message["type"] == "forecast":
+                if message and message["type"] == "forecast" and message["stream"] != "loop":
+                    self.newest[message["stream"]] = message["seq"]
                     numbers = np.r_[np.ravel([message["mean"], message["std"]]), message["score"]]
                     key, digest = (
                         (message["stream"], message["seq"]),
@@ -97,26 +103,34 @@ def states(*folders):
     return {name: s.state.tobytes() for node in nodes for name, s in node.directory.streams.items()}
 
 
-def fed(endpoints, trouble, rounds=None):
+def fed(endpoints, trouble=None, rounds=None):
     """Feed while `trouble` runs, or else so many rounds. Return the listener and the rounds."""
-    listener, worker = Listener(endpoints["publish"]), threading.Thread(target=trouble)
-    with sp.Publisher(endpoints["requests"], timeout=120) as sensor:
-        worker.start()
-        k = 0
-        while worker.is_alive() or k < (rounds or 0):
-            send_round(sensor, k)
-            k += 1
-            time.sleep(ROUND if rounds is None else 0)
-            if rounds and k % 200 == 0:  # so that the listener keeps up
-                while len(listener.forecasts) < (k - 200) * SAMPLES:
+
+    def feed():
+        with sp.Publisher(endpoints["requests"], timeout=120) as sensor:
+            k = 0
+            while k != rounds and not over.wait(ROUND if trouble else 0):
+                send_round(sensor, k)
+                listener.round, k = k, k + 1
+                while rounds and len(listener.forecasts) < (k - 400) * SAMPLES:  # let it keep up
                     time.sleep(0.01)
-    return listener, k
+        return k
+
+    listener, over = Listener(endpoints["publish"]), threading.Event()
+    with ThreadPoolExecutor() as pool:
+        feeding = pool.submit(feed)
+        if trouble:
+            try:
+                trouble(listener)
+            finally:
+                over.set()
+        return listener, feeding.result()
 
 
 def unbroken(folder, rounds):
-    node = Node(folder)
+    node = Node(configured(folder))
     try:
-        listener, _ = fed(node.endpoints, lambda: None, rounds)
+        listener, _ = fed(node.endpoints, rounds=rounds)
     finally:
         node.end(signal.SIGTERM)
     listener.finish()
@@ -142,7 +156,7 @@ def compared(listener, state, folder, rounds):
 
 
 def differences(folder, kills, seed):
-    def trouble():
+    def trouble(_):
         for _ in range(kills):
             time.sleep(rng.uniform(0.0, 1.5))
             node.end()
@@ -150,7 +164,7 @@ def differences(folder, kills, seed):
             if rng.random() < 0.85:  # the rest are killed while they start or recover
                 node.process.stdout.readline()
 
-    rng, node = np.random.default_rng(seed), Node(folder / "killed")
+    rng, node = np.random.default_rng(seed), Node(configured(folder / "killed"))
     with contextlib.ExitStack() as stack:
         stack.callback(node.end)  # the last state is that of a kill too
         listener, rounds = fed(node.endpoints, trouble)

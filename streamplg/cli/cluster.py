@@ -40,10 +40,9 @@ def cluster(
     if ray and not (node.state_dir or join or stop):
         raise ConfigError("--ray needs a --state-dir that all of Ray's machines share")
     start_logging()
-    folder = (node.state_dir or default_state_dir(node.listen)).absolute()
     setup = node.source().setup
-    for recipe in [] if join or stop else setup.recipes:
-        tried(recipe)  # which also compiles once for all the shards on this machine
+    for recipe in [] if ray else setup.recipes:
+        tried(recipe)  # so that the shards find their kernels compiled
     count = shards or max(2, (os.cpu_count() or 1) // 2)
     with on_ray(ray, name, count), contextlib.ExitStack() as stack:
         from streamplg.cluster import shards as actors
@@ -56,6 +55,7 @@ def cluster(
         gateway = stack.enter_context(Gateway(node.source, node.endpoints, **flags))
         if not ray:
             stack.callback(actors.stop)
+        folder = (node.state_dir or default_state_dir(gateway.endpoints.listen)).absolute()
         found = actors.find_or_start(folder, setup, shards if ray else count, join=join)
         gateway.attach(stack.enter_context(contextlib.closing(found)), leading=not join)
         run_until_stopped(gateway)

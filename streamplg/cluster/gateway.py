@@ -61,7 +61,8 @@ class Gateway(Front):
 
     def attach(self, shards: Shards, *, leading: bool) -> None:
         """The `leading` gateway exports the shards' metrics too, so that they count once."""
-        self._shards, self._leading = shards, leading
+        self._shards, self._leading, self._setup = shards, leading, 0
+        self._reloading = leading and shards.found
         self._links = [Link(self._context) for _ in range(len(shards))]
         self._audience = Audience(self._ports, self._links)
         self._relay = Relay(self._links, self._ports.reply)
@@ -79,7 +80,8 @@ class Gateway(Front):
                 self._follow_shards(now, must_start=not announced)
                 self._relay.tend(now)
                 self._inquiries.tend(now)
-                self._finish_reloads()
+                if announced:
+                    self._tend_reloads()
                 refusal_log.tend(now)
                 if self._ready and not announced:
                     announced = True
@@ -194,6 +196,8 @@ class Gateway(Front):
         kind, name, body = wire.split(frame)
         if kind == "parcel" and wire.is_name(name):
             parcel = msgspec.msgpack.decode(body, type=wire.Parcel)
+            if len(frame) > wire.MAX_PARCEL - 128:  # its parts must fit, with our own numbers
+                raise Refusal(Reason.TOO_LARGE, f"a parcel has {len(frame):,} bytes")
             receipt = self._relay.take(name, parcel, address[0], now, self._has_room)
             if forbidden:
                 receipt.refused, receipt.cause = receipt.refused + forbidden, self._refusals.latest
@@ -218,7 +222,19 @@ class Gateway(Front):
             return None, {"error": str(error)}
         return None if check else config, answer
 
-    def _finish_reloads(self) -> None:
+    def _reread_keys(self) -> tuple[Config | None, Answer]:
+        try:
+            self._ports.check_change((config := self._source()).access)
+        except (StreamplgError, OSError) as error:
+            log.error("the list of keys stays as it was", cause=str(error))
+            return None, {}
+        return config, {}
+
+    def _tend_reloads(self) -> None:
+        # A reload through any gateway must take a key away from all of them.
+        if self._setup < (latest := max(each.setup for each in self._shards.addresses if each)):
+            self._setup = latest
+            self._reloads.append((None, self._worker.submit(self._reread_keys)))
         if self._reloading:
             self._reloading = False
             self._reloads.append((None, self._worker.submit(self._reload, False)))

@@ -19,26 +19,29 @@ PRIVATE = {
 
 
 @contextlib.contextmanager
-def private_home() -> Iterator[Path]:
+def private_home() -> Iterator[None]:
     """Set up this process, before it imports Ray, so that a Ray that it starts tells nobody."""
-    with tempfile.TemporaryDirectory(prefix="ray-") as home:
+    # Ray's sockets go there, and their paths must be short.
+    with tempfile.TemporaryDirectory(prefix="ray-", dir="/tmp") as home:
         (Path(home) / "ray_bootstrap_config.yaml").write_text("{}")
         os.environ.setdefault("XDG_CACHE_HOME", str(Path.home() / ".cache"))  # compiled kernels
-        os.environ.update(PRIVATE, HOME=home)
-        yield Path(home)
+        os.environ.setdefault("XDG_STATE_HOME", str(Path.home() / ".local" / "state"))
+        os.environ.update(PRIVATE, HOME=home, RAY_TMPDIR=home)
+        yield
 
 
 @contextlib.contextmanager
 def on_ray(address: str | None, namespace: str, cpus: int) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
-        home = None if address else stack.enter_context(private_home())
+        if not address:
+            stack.enter_context(private_home())
         try:
             import ray
             from ray.cluster_utils import Cluster
         except ImportError:
             raise ConfigError("a cluster needs Ray: install streamplg's extra `cluster`") from None
-        if home:
-            head = {"num_cpus": cpus, "include_dashboard": False, "temp_dir": str(home)}
+        if not address:
+            head = {"num_cpus": cpus, "include_dashboard": False}
             cluster = Cluster(initialize_head=True, head_node_args=head)
             stack.callback(cluster.shutdown)
             address = cluster.address

@@ -52,7 +52,7 @@ class Relay:
         # Only a burst's last frame can be large, and a parcel must stay within a shard's limit.
         for some in [frames] if len(frames[-1]) < _PARCEL_BYTES else [frames[:-1], frames[-1:]]:
             if some:
-                self._put(self._own, shard, some, now, None)
+                self._put(self._own, shard, some, now)
 
     def take(
         self,
@@ -72,7 +72,7 @@ class Relay:
             if all(map(has_room, parts)):
                 taken = parcel.number
                 for shard, frames in parts.items():
-                    self._put(session, shard, frames, now, taken)
+                    self._put(session, shard, frames, now, taken, parcel.age)
         receipt.number, receipt.attempt = taken, parcel.attempt
         receipt.missing = taken < parcel.after
         if not parcel.frames:
@@ -126,12 +126,18 @@ class Relay:
                 del self._sessions[name]
 
     def _put(
-        self, session: _Session, shard: int, frames: list[bytes], now: float, number: int | None
+        self,
+        session: _Session,
+        shard: int,
+        frames: list[bytes],
+        now: float,
+        number: int | None = None,
+        age: float = 0.0,
     ) -> None:
         if shard not in session.outboxes:
             offer = self._links[shard].offer
             session.outboxes[shard] = Outbox(session.name, offer, session.settled)
         outbox = session.outboxes[shard]
         before = outbox.waiting_bytes
-        outbox.put(frames, now, number)
+        outbox.put(frames, now, number, age)
         self.waiting_bytes[shard] += outbox.waiting_bytes - before

@@ -37,6 +37,7 @@ class Address(NamedTuple):
     endpoints: Endpoints
     keys: Keys
     pid: int
+    setup: int = 0  # changes at each reload
 
 
 def lay_out(root: Path, encoded: bytes, count: int) -> list[Path]:
@@ -75,7 +76,9 @@ class Shard:
         """It is known before the shard has recovered. If it cannot start, this raises why."""
         if self._server.done():
             self._server.result()
-        return self._address.result()
+        return self._address.result()._replace(
+            setup=self._folder.with_name("setup").stat().st_mtime_ns
+        )
 
     def metrics(self) -> list[Metric]:
         return list(self._server.result().registry.collect()) if self._server.done() else []

@@ -64,16 +64,16 @@ def _cpus() -> int:
 
 
 def find_or_start(root: Path, setup: Setup, count: int | None, *, join: bool) -> "Shards":
-    """Shards that run already are left as they are, until a reload."""
+    """Without a `count`, take those that run, or as many as leave half of Ray's CPUs spare."""
     if actors := _running():
         if count not in (None, len(actors)):
             raise ConfigError(
                 f"{len(actors)} shards are running; to change that, --stop them first"
             )
-        return Shards(actors)
+        return Shards(actors, found=True)
     if join:
         raise ConfigError("there are no shards to join; start `streamplg cluster` without --join")
-    return Shards(_start(root, setup, count or max(1, _cpus() // 2)))
+    return Shards(_start(root, setup, count or max(1, _cpus() // 2)), found=False)
 
 
 def stop() -> int:
@@ -90,8 +90,8 @@ def stop() -> int:
 class Shards:
     """A thread asks each shard where it is, again and again, until `close`."""
 
-    def __init__(self, actors: list[Any]) -> None:
-        self._actors = actors
+    def __init__(self, actors: list[Any], *, found: bool) -> None:
+        self._actors, self.found = actors, found  # running already, perhaps with an older setup
         self.addresses: list[Address | None] = [None] * len(actors)
         self.failures: dict[int, Exception] = {}  # of the shards that cannot start
         self._heard, self._closing = [0.0] * len(actors), threading.Event()

@@ -1,7 +1,8 @@
 """The controlled streams: sending their commands, and their watchdog."""
 
+import contextlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from streamplg import wire
 from streamplg.node.directory import Directory
@@ -36,6 +37,17 @@ class Loops:
             self.deadlines[stream] = now + stream.table.rule.ttl
             self.send(stream)
         self.unsent.clear()
+
+    @contextlib.contextmanager
+    def delayed(self, age: float) -> Iterator[None]:
+        """Send no command for samples so old that one sent in time would have expired."""
+        earlier = dict(self.unsent)
+        self.unsent.clear()
+        yield
+        for stream in [stream for stream in self.unsent if stream.table.rule.ttl < age]:
+            del self.unsent[stream]
+            earlier.pop(stream, None)
+        self.unsent.update(earlier)
 
     def look(self, now: float) -> bool:
         """Send the safe action for each stream that has fallen silent."""

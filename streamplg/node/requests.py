@@ -46,7 +46,10 @@ def _receipt(node: Node, session: str, parcel: wire.Parcel) -> wire.Receipt:
     if not wire.is_name(session):
         raise Refusal(Reason.BAD_NAME, f"{session[:60]!r} cannot name a session")
     node.messages += len(parcel.frames)
-    return node.sessions.unwrap(session, parcel, node.handle)
+    if not parcel.age > node.loops.period:
+        return node.sessions.unwrap(session, parcel, node.handle)
+    with node.loops.delayed(parcel.age):
+        return node.sessions.unwrap(session, parcel, node.handle)
 
 
 def _acknowledgement(node: Node, frame: bytes, body: bytes) -> Answer:

@@ -28,7 +28,9 @@ class Sessions(msgspec.Struct):
         if len(self.marks) > MAX_SESSIONS:
             del self.marks[oldest := next(iter(self.marks))]
             self.inherited.pop(oldest, None)
-        return wire.Receipt(taken, parcel.attempt, taken < parcel.after, asked=not parcel.frames)
+        return wire.Receipt(
+            taken, parcel.attempt, taken < parcel.after, not parcel.frames, parcel.more
+        )
 
     def _new_frames(self, session: str, parcel: wire.Parcel) -> Iterable[bytes]:
         frames = parcel.frames

@@ -168,15 +168,16 @@ def connect(endpoint: str, timeout: float, keys: Keys | None) -> Courier | Plain
     context, session = zmq.Context[Socket](), secrets.token_hex(12)
     options = keys.options if keys else {}
     try:
-        dealer = open_socket(context, zmq.DEALER, endpoint, bind=False, **options)
+        # With `immediate`, parcels wait for an absent node in the outbox, which knows their age.
+        dealer = open_socket(context, zmq.DEALER, endpoint, bind=False, immediate=1, **options)
         waits = {"xpub_nodrop": 1, "sndtimeo": int(1000 * timeout)}
         xpub = open_socket(context, zmq.XPUB, endpoint, bind=False, **waits, **options)
         deadline, ready = time.monotonic() + timeout, list[Socket]()
         while not ready:  # a node that dies now takes the question with it
             if (left := deadline - time.monotonic()) <= 0:
                 raise no_answer(endpoint)
-            offer(dealer, wire.frame("parcel", session, wire.Parcel(0, 0, 0, [])))
-            ready = zmq.select([dealer, xpub], [], [], min(left, 0.5))[0]
+            asked = offer(dealer, wire.frame("parcel", session, wire.Parcel(0, 0, 0, [])))
+            ready = zmq.select([dealer, xpub], [] if asked else [dealer], [], min(left, 0.5))[0]
         if xpub in ready:  # the node's subscription; what is sent before it would be dropped
             dealer.close()
             return Plain(xpub, endpoint)

@@ -51,6 +51,7 @@ class Desk:
         self._node = ledger.node
         self._replies: deque[_Reply] = deque()
         self._hurried = 0  # the mark of the last reply that somebody is sure to be waiting for
+        self.backlog_until = 0.0  # a sender has said that more of its backlog is on the way
         self._worker = ThreadPoolExecutor(1, "changes")
         self._changes: deque[tuple[Address | None, Future[_Finish]]] = deque()
 
@@ -88,6 +89,7 @@ class Desk:
                     self._traffic.observe(time.perf_counter() - start)
                 receipts[address] = result
                 hurry |= result.asked
+                self.backlog_until = node.directory.now + _PARCEL_WAIT * result.more
                 done.append(frame)
             else:
                 answers.append((address, result))

@@ -18,6 +18,7 @@ class _Held(NamedTuple):
     after: int
     frames: list[bytes]
     size: int
+    since: float
 
 
 class Outbox:
@@ -49,18 +50,23 @@ class Outbox:
     def first_unsafe(self) -> float:
         return self._unsafe[0].number if self._unsafe else self.first_untaken
 
-    def put(self, frames: list[bytes], now: float, number: int | None = None) -> None:
+    def put(
+        self, frames: list[bytes], now: float, number: int | None = None, age: float = 0.0
+    ) -> None:
         if self.is_empty:
             self._ask_at = now + _SILENCE
         size = sum(map(len, frames)) + _FRAME_BYTES * (len(frames) + 2)
-        self._unsent.append(_Held(number or self.last + 1, self.last, frames, size))
+        self._unsent.append(_Held(number or self.last + 1, self.last, frames, size, now - age))
         self.last = self._unsent[-1].number
         self.waiting_bytes += size
         self.pump(now)
 
     def pump(self, now: float) -> None:
         """Send what the socket will take, and ask for a receipt if one is overdue."""
-        while self._unsent and self._offer(*self._unsent[0][:3]):
+        while self._unsent:
+            number, after, frames, _, since = self._unsent[0]
+            if not self._offer(number, after, frames, now - since, len(self._unsent) > 1):
+                break
             self._flying.append(self._unsent.popleft())
         if now >= self._ask_at and not self.is_empty:
             self.ask(now)
@@ -96,6 +102,8 @@ class Outbox:
         self._flying.clear()
         self.waiting_bytes, self._unsafe_bytes = self.waiting_bytes + self._unsafe_bytes, 0
 
-    def _offer(self, number: int, after: int, frames: list[bytes]) -> bool:
-        parcel = wire.Parcel(number, after, self.settled, frames, self._attempt)
+    def _offer(
+        self, number: int, after: int, frames: list[bytes], age: float = 0.0, more: bool = False
+    ) -> bool:
+        parcel = wire.Parcel(number, after, self.settled, frames, self._attempt, age, more)
         return self._send(self._topic + wire.encode(parcel))

@@ -122,6 +122,7 @@ class Server(Front):
                 behind |= handlers[socket]()
             if (now := ledger.tick()) - start > _WAKE:  # the process may have been frozen
                 ledger.check_owner()
+            behind |= now < desk.backlog_until
             # Commands wait for a backlog to clear, but not so long that the last ones expire.
             if not behind or now - behind_since > min(node.loops.period, _LONGEST_BACKLOG):
                 behind_since = now

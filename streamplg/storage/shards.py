@@ -85,7 +85,7 @@ def gather(root: Path, setup: Setup) -> None:
 def _carry(sources: Sequence[Path], targets: Sequence[Path], setup: Setup) -> None:
     nodes, archives = [], list[list[Archive]]()
     for folder in sources:
-        archives.append(fresh := [])
+        archives.append(fresh := list[Archive]())
         if found := recover(folder, fresh.append):
             nodes.append(found.node)
         else:

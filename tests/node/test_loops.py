@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal
 import streamplg as sp
 from streamplg.node import recipe
 from tests.models import heater
-from tests.node.harness import Harness, packed
+from tests.node.harness import Harness, frame, packed
 
 MODEL = heater(delay=2)
 SETTINGS = {"setpoint": 30.0, "limits": (0.0, 100.0), "safe": 5.0, "valid": (0.0, 80.0)}
@@ -101,3 +101,10 @@ def test_a_bad_request_is_refused_whole(topic, fields, complaint):
 def test_an_unreachable_setpoint_is_explained():
     warning = looped().ask("setpoint/a", setpoint=10)["warning"]
     assert "y1 cannot rest at 10: with u1 at its lower limit, it rests at 21" in warning
+
+
+def test_samples_that_a_sender_held_for_longer_than_the_ttl_give_no_command():
+    node, samples = looped(), [frame("sample/a", y=21.0)]
+    for number, age, commands in [(1, 2.9, 1), (2, 3.1, 0), (3, 0.0, 1)]:
+        node.ask("parcel/s", number=number, after=number - 1, settled=0, frames=samples, age=age)
+        assert [topic for topic, _ in node.wait(0)] == ["forecast/a"] + ["command/a"] * commands
