@@ -46,7 +46,7 @@ class Site:
             self.back.recv(copy=False)
 
     def rate(self, send, samples):
-        """Return the samples a second, and the CPU seconds for each: in all, and of the first process."""
+        """Return the samples a second, and the CPU for each: in all, and in the first process."""
         pids = family(self.process.pid)
         before, start = np.array([cpu_seconds(pid) for pid in pids]), time.perf_counter()
         send(self.sensor)
