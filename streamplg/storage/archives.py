@@ -19,7 +19,8 @@ class Archives:
         path = self._folder / f"{archive.number:010}.archive"
         chunks.write(path, "archive", [archive.recipes, *archive.sheets])
         room = limit_mb * 2**20
-        for file in sorted(self._folder.iterdir(), key=lambda file: -file.stat().st_mtime_ns):
+        ours = [*self._folder.glob("[0-9]*.archive"), *self._folder.glob("damaged-[0-9]*")]
+        for file in sorted(ours, key=lambda file: -file.stat().st_mtime_ns):
             room -= file.stat().st_size
             if room < 0 and file != path:
                 file.unlink()
@@ -29,7 +30,7 @@ class Archives:
 
     def last_model(self, name: str) -> bytes:
         """Return the file of the model that a stream had last, with all that it had learned."""
-        for path in sorted(self._folder.glob("*.archive"), reverse=True):
+        for path in sorted(self._folder.glob("[0-9]*.archive"), reverse=True):
             with contextlib.suppress(FileNotFoundError), chunks.Reader(path, "archive") as reader:
                 recipes = reader.next(dict[str, Recipe])
                 for sheet in reader.rest(Sheet):

@@ -1,5 +1,6 @@
 """A state directory, while a node runs on it."""
 
+import contextlib
 import fcntl
 import math
 import time
@@ -56,13 +57,17 @@ class Store:
         self._failing, self._retry_at = False, -math.inf
         self._reported = 0  # of the journal's failures
         self._work = 0.0
+        self._unanchored: Path | None = (
+            None  # a journal after a hole: no use without its checkpoint
+        )
         # The journal's bytes and failures at the last checkpoint, and at the one being written.
         self._cut = self._next_cut = 0, 0
 
     def open(self, setup: Setup) -> Recovered:
         """Return the node that the directory holds, or else a new one with this setup."""
-        for draft in self.folder.glob("**/*.tmp"):
-            draft.unlink()
+        for pattern in ("[0-9]*.checkpoint.*.tmp", "archive/[0-9]*.archive.*.tmp"):
+            for draft in self.folder.glob(pattern):
+                draft.unlink()
         stored = [*generations(self.folder, "checkpoint"), *generations(self.folder, "journal")]
         self._generation = max(stored, default=0) + 1
         found = recover(self.folder, self._unwritten.append)
@@ -141,8 +146,14 @@ class Store:
 
     def _begin(self, linger: float) -> None:
         self._generation += 1
-        self.journal.switch(file_of(self.folder, self._generation, "journal"), not self.error)
+        # Before the switch, since a failure of the new file is not made good by this checkpoint.
         self._work, self._next_cut = 0.0, (self.journal.bytes, self.journal.failures)
+        path, follows = file_of(self.folder, self._generation, "journal"), not self.error
+        self.journal.switch(path, follows)
+        if self._unanchored:
+            with contextlib.suppress(OSError):
+                self._unanchored.unlink()
+        self._unanchored = None if follows else path
         self._job = self._writer.submit(self._write, self._generation, Snapshot(self._node), linger)
 
     def _finish(self) -> None:
@@ -157,7 +168,7 @@ class Store:
             log.error("cannot write a checkpoint; the last good state is kept", cause=str(error))
             return
         was_failing, self._cut = self.failing, self._next_cut
-        self._failing = False
+        self._failing, self._unanchored = False, None
         self.checkpoints, self.checkpoint_time = self.checkpoints + 1, time.monotonic()
         if self.failing:
             self._retry_at = time.monotonic() + _RETRY
@@ -166,6 +177,7 @@ class Store:
 
     def _write(self, generation: int, snapshot: Snapshot, linger: float) -> None:
         try:
+            self._trim_unwritten()
             self._write_archives()  # only the journals could make them again
             time.sleep(linger)
             write_snapshot(file_of(self.folder, generation, "checkpoint"), "checkpoint", snapshot)
@@ -179,6 +191,15 @@ class Store:
             for old in generations(self.folder, kind):
                 if old < oldest:
                     file_of(self.folder, old, kind).unlink()
+
+    def _trim_unwritten(self) -> None:
+        """While the disk is full, drop those that the archive's limit would drop anyway."""
+        sizes = [sum(len(sheet.rows) for sheet in each.sheets) for each in list(self._unwritten)]
+        excess = sum(sizes) - self._node.directory.limits.archive_mb * 2**20
+        for size in sizes[:-1]:
+            if excess > 0:
+                self._unwritten.popleft()
+                excess -= size
 
     def _write_archives(self) -> None:
         while self._unwritten:

@@ -5,10 +5,12 @@ import resource
 import time
 
 import pytest
+import structlog.testing
 
 from streamplg.errors import StorageError
 from streamplg.node import Limits, Node, Setup, recipe
 from streamplg.node.snapshot import Snapshot, restore
+from streamplg.node.steps import Step
 from streamplg.storage import chunks
 from tests.models import heater
 from tests.node.harness import frame
@@ -159,3 +161,43 @@ def test_the_archive_is_bounded_and_gives_the_newest_model(tmp_path):
         kept.store.last_model("c")
     kept.crash()
     assert 2**19 < sum(path.stat().st_size for path in (tmp_path / "archive").iterdir()) <= 2**20
+
+
+def test_other_files_in_the_directory_are_left_alone(tmp_path):
+    names = ("notes.tmp", "work/draft.1.tmp", "archive/2019.csv", "archive/old/log.csv")
+    for name in (*names, "0000000007.checkpoint.99.tmp", "archive/0000000001.archive.99.tmp"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(bytes(2**20))
+    kept = Kept(tmp_path, Setup([recipe()], Limits(archive_mb=1)))
+    for _ in range(2):
+        kept.node.changes.load("a", heater().to_json())
+    kept.crash()
+    assert all((tmp_path / name).exists() for name in names)
+    assert not list(tmp_path.glob("**/*.99.tmp"))
+
+
+def test_a_journal_that_fails_the_moment_it_is_begun_is_not_taken_for_sound(tmp_path, monkeypatch):
+    def switch_and_yield(path, follows):
+        switch(path / "unwritable", follows)
+        while not journal.failures:
+            time.sleep(0.005)
+
+    kept = Kept(tmp_path)
+    journal, switch = kept.store.journal, kept.store.journal.switch
+    monkeypatch.setattr(journal, "switch", switch_and_yield)
+    kept.store.checkpoint()
+    kept.crash()
+    assert kept.store.error
+
+
+def test_a_disk_that_stays_full_gathers_no_files_and_fills_no_memory(tmp_path):
+    kept = Kept(tmp_path, Setup([recipe()], Limits(archive_mb=1)))
+    file = kept.node.directory.rules[0].model_for(1, 1).to_json()
+    with full_disk(), structlog.testing.capture_logs():
+        for k in range(30):
+            kept.node.changes.load("a", file)
+            settle(kept.take([Step(k, [bytes(3000)])]).store.journal)
+            kept.store.checkpoint()
+        kept.crash()
+    assert len(list(tmp_path.glob("*.journal"))) <= 3
+    assert 0 < sum(len(each.sheets[0].rows) for each in kept.store._unwritten) <= 2**20
