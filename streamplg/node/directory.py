@@ -155,8 +155,8 @@ class Directory:
             if old.engine.commands:
                 values[table.at.state :][HELD : HELD + old.l] = stream.state[HELD : HELD + old.l]
         self.remove(stream)
-        stream.table, stream.page = table, table.page_with_room()
-        stream.row = stream.page.add(stream.name, values)
+        page = table.page_with_room()
+        stream.settle(table, page, page.add(stream.name, values))
         self.register(stream)
 
     def tidy(self) -> None:

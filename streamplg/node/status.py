@@ -78,8 +78,9 @@ def listing(node: Node, wanted: wire.Listing) -> dict[str, Any]:
         ratios.append(np.nan_to_num(table.error_ratios(rows), posinf=0.0))
     counts, ratio = np.concatenate(alarms), np.concatenate(ratios)
     keys, end = -counts - ratio / (1.001 * (1 + ratio)), wanted.offset + wanted.limit
-    first = np.argpartition(keys, end)[:end] if end < len(keys) else np.arange(len(keys))
-    shown = first[np.lexsort((first, keys[first]))][wanted.offset :]
+    # All that tie with the last are sorted too, so that each page has the same order.
+    first = np.flatnonzero(keys <= (np.partition(keys, end)[end] if end < len(keys) else np.inf))
+    shown = first[np.argsort(keys[first], kind="stable")][wanted.offset : end]
     return {
         "total": len(names),
         "troubled": int(np.count_nonzero(counts)),

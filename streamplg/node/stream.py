@@ -62,11 +62,14 @@ class Stream:
     def helm(self) -> Helm:
         """The controls of a controlled stream."""
         self.page.save()
-        if self._helm is None or self._helm.state.base is not self.page.space:  # it has moved
+        if self._helm is None or self._helm.state.base is not self.page.space:  # which has grown
             controller = self.table.rule.controller
             assert controller
             self._helm = Helm(controller.design, controller.settings, self.state)
         return self._helm
+
+    def settle(self, table: Table, page: Page, row: int) -> None:
+        self.table, self.page, self.row, self._helm = table, page, row, None
 
     def ticks_to(self, seq: float | None, t: float | None, boot: int | None) -> float:
         """Return how far on such a sample lies; see `clock.elapsed`."""

@@ -109,7 +109,8 @@ class Table:
         """Equal for two tables if a filter's state in one can go on in the other."""
         control = self.rule.options.control
         design = control and replace(control, setpoint=0.0, mode="", ttl=None)
-        return hashlib.sha256(wire.encode([self.model.to_parameters(), design])).digest()
+        parts = [self.p, self.l, self.model.to_parameters(), design]
+        return hashlib.sha256(wire.encode(parts)).digest()
 
     @property
     def fixed_bytes(self) -> int:

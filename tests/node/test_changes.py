@@ -7,7 +7,7 @@ from numpy.testing import assert_array_equal
 import streamplg as sp
 from streamplg.errors import ConfigError
 from streamplg.loading import from_json
-from streamplg.node import Limits, recipe
+from streamplg.node import Limits, Setup, recipe
 from streamplg.node.archive import model_in
 from tests.models import heater, model_of
 from tests.node.harness import Harness, packed
@@ -146,3 +146,30 @@ def test_the_listing_puts_trouble_first_and_can_be_searched_and_paged():
         "troubled": 1,
         "streams": [],
     }
+
+
+def test_the_pages_of_a_listing_hold_each_stream_once():
+    node, names = Harness(recipe(model=heater())), [str(k) for k in range(3000)]
+    for seq in range(4):
+        y = packed(21 + np.arange(3000) % 3 * seq**2)
+        node.send("tick/all", streams=names, y=y, seq=seq)
+    pages = (node.ask("streams/", offset=k, limit=300)["streams"] for k in range(0, 3000, 300))
+    assert sorted(stream["name"] for page in pages for stream in page) == sorted(names)
+
+
+def test_a_loop_that_is_given_the_same_model_again_is_still_the_one_that_is_steered():
+    node = Harness(recipe("*", heater(), control=LOOP))
+    node.send("tick/all", streams=["a", "b", "c"], y=packed([21, 21, 21]))
+    node.ask("model/a", file=heater(delay=1).to_json())
+    node.ask("mode/b", u=12)
+    assert node.ask("model/b", file=heater().to_json())["mode"] == "manual"
+    node.send("sample/d", y=21.0)
+    assert dict(node.send("sample/b", y=21.0))["command/b"]["u"] == [12.0]
+
+
+def test_a_model_with_the_same_experts_and_other_sizes_is_another_model():
+    node = fed(recipe(psim={"features": "linear"}))
+    other = Setup([recipe(model=sp.PSIM(2, features="linear"))])
+    node.node.changes.set_up(other, live=False)
+    assert [event["kind"] for _, event in node.wait(0)] == ["restart"] * 2
+    assert node.forecast("a", [0.1, 0.2])["status"] == "warming"
