@@ -18,13 +18,18 @@ DEFAULT_METRICS = "127.0.0.1:9464"
 MAX_FRAME = 2**24  # bytes
 MAX_PARCEL = MAX_FRAME + 2**10  # so that it can hold the largest frame
 MAX_NAME = 255  # bytes of UTF-8
+MAX_TICK = 2**18  # streams in one tick
 PACKED = "<f8"
 
 # A forecast's status. A batch packs each as its index here, in one byte.
 STATUSES = ("ok", "warming")
 FEEDS = ("sample", "action", "series", "tick")  # the kinds of frame that feed streams
 
-Values: TypeAlias = float | list[float | None] | None
+# A list is refused by its length before it is read: a byte of it may take 30 in memory.
+_SHORT = msgspec.Meta(max_length=2**16)
+Channels: TypeAlias = Annotated[list[float | None], _SHORT]
+Names: TypeAlias = Annotated[list[str], msgspec.Meta(max_length=MAX_TICK)]
+Values: TypeAlias = float | Channels | None
 Seq: TypeAlias = Annotated[int, msgspec.Meta(ge=-(2**52), le=2**52)]
 Count: TypeAlias = Annotated[int, msgspec.Meta(ge=1)]
 
@@ -42,7 +47,7 @@ class Sample(msgspec.Struct, omit_defaults=True, gc=False):
 class Action(msgspec.Struct, omit_defaults=True):
     """`action/NAME`: the action from tick `seq` on, or from the next sample."""
 
-    u: float | list[float | None]
+    u: float | Channels
     seq: Seq | None = None
 
 
@@ -84,7 +89,7 @@ class Parcel(msgspec.Struct, gc=False):
     number: Seq
     after: Seq  # the number of the parcel before it
     settled: Seq  # the sender has none up to this number any more
-    frames: list[bytes]
+    frames: Annotated[list[bytes], _SHORT]
     attempt: Seq = 0  # rises each time that the sender goes back
 
 

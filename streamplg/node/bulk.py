@@ -18,7 +18,6 @@ from streamplg.node.waiting import Waiting
 from streamplg.records import Array
 
 MAX_FILLED = 2**20  # missing ticks in one series, since filling them holds up other streams
-MAX_TICK = 2**18  # streams in one tick
 _REMEMBERED = 2**21  # the size of all labels' rosters, roughly in streams
 _LOST = COUNTED.index("lost_samples")
 
@@ -117,9 +116,7 @@ class Bulk:
         known, sent = self._rosters.get(label), (bytes(tick.streams), len(tick.y), len(tick.u))
         if known and known.key == (sent, self._directory.moves):
             return known
-        names = msgspec.msgpack.decode(tick.streams, type=list[str])
-        if len(names) > MAX_TICK:
-            raise Refusal(Reason.OVER_LIMIT, f"a tick feeds at most {MAX_TICK:,} streams")
+        names = msgspec.msgpack.decode(tick.streams, type=wire.Names)
         if len(set(names)) < len(names):
             raise Refusal(Reason.MALFORMED, f"{label!r} names a stream twice")
         y, u = unpack(len(names), y=tick.y, u=tick.u)

@@ -107,15 +107,19 @@ class Directory:
             cause = f"limits.memory_mb = {self.limits.memory_mb} is used up"
             raise Refusal(Reason.OVER_LIMIT, cause)
 
-    def check_room(self, table: Table) -> None:
+    def _check_count(self) -> None:
         if len(self.streams) >= self.limits.streams:
             raise Refusal(Reason.OVER_LIMIT, f"limits.streams = {self.limits.streams} is reached")
+
+    def check_room(self, table: Table) -> None:
+        self._check_count()
         self.check_memory(table.blank.nbytes + STREAM_BYTES)
 
     def _add(self, name: str, p: int | None, l: int) -> Stream:
         rule = self.rule(name)
         shape = rule.shape(rule.usual_shape[0] if p is None else p, l)
         check_sizes(name, (shape[0] if p is None else p, l or shape[1]), shape)
+        self._check_count()  # first, as a new table takes milliseconds
         table = self.table(rule, *shape)
         self.check_room(table)
         return self.place(name, table)
@@ -137,6 +141,8 @@ class Directory:
 
     def remove(self, stream: Stream) -> None:
         stream.page.remove(stream.row)
+        if not stream.page.streams:
+            stream.table.pages.remove(stream.page)
         del self.streams[stream.name], self.by_topic[f"sample/{stream.name}".encode()]
         self.bytes -= stream.table.blank.nbytes + STREAM_BYTES
         self.controlled.pop(stream, None)
@@ -160,9 +166,8 @@ class Directory:
         self.register(stream)
 
     def tidy(self) -> None:
-        """Give back the memory of empty pages and tables."""
+        """Give back the memory of empty tables."""
         for key, table in list(self.tables.items()):
-            table.pages = [page for page in table.pages if page.streams]
             usual = table.rule in self.rules and key[1:] == table.rule.usual_shape
             if not table.pages and not usual:
                 self._retired[table.rule.pattern] += table.counters

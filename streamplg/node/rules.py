@@ -59,6 +59,10 @@ class Rule:
             raise ConfigError(f"horizon must be from 1 to {MAX_HORIZON}, not {self.horizon}")
         if options.psim and self.model:
             raise ConfigError("psim sets up streams that have no model")
+        # The channels that its lists are for, or 0 if it has none.
+        lists = [end for end in options.valid or () if np.size(end) > 1]
+        ends = (*lists, options.alarms.low, options.alarms.high)
+        self._listed = max(len(end) if isinstance(end, Sequence) else 0 for end in ends)
         self.controller: PLQG | None = None
         self.ttl = 0.0  # seconds for which a command is valid
         if options.control:
@@ -95,6 +99,9 @@ class Rule:
             return len(self.model.signals.observations), len(self.model.signals.actions)
         if p == 0:
             raise Refusal(Reason.WRONG_SIZE, "y is empty")
+        if self._listed not in (0, p):
+            cause = f"{p} observations came, but the lists of {self.pattern!r} have {self._listed}"
+            raise Refusal(Reason.WRONG_SIZE, cause)
         if p + l > MAX_ONLINE_CHANNELS:
             cause = f"{p + l} channels; without a model the limit is {MAX_ONLINE_CHANNELS}"
             raise Refusal(Reason.OVER_LIMIT, cause)
@@ -103,9 +110,7 @@ class Rule:
     @property
     def usual_shape(self) -> tuple[int, int]:
         """The sizes to try the rule on: its model's, or those that its own lists suggest."""
-        options = self.options
-        bounds = (*(options.valid or ()), options.alarms.low, options.alarms.high)
-        return self.shape(max(np.size(bound or 0.0) for bound in bounds), 0)
+        return self.shape(self._listed or 1, 0)
 
     def model_for(self, p: int, l: int) -> Model:
         return self.model or PSIM(p, l, self.horizon, **asdict(self.options.psim or Online()))

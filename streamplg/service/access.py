@@ -30,7 +30,7 @@ class Grant:
                 roster = bytes(msgspec.msgpack.decode(body, type=wire.Tick).streams)
                 if roster == self._roster:
                     return
-                names = msgspec.msgpack.decode(roster, type=list[str])
+                names = msgspec.msgpack.decode(roster, type=wire.Names)
             except wire.MALFORMED as error:
                 raise Refusal(Reason.MALFORMED, f"tick/{name[:60]!r}: {error}") from None
         for name in names:

@@ -1,11 +1,16 @@
 """A bad message is counted, and touches nothing else."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from streamplg import wire
 from streamplg.node import Limits, recipe
+from streamplg.node.requests import answer
+from streamplg.node.rules import Rule
 from tests.models import KINDS, heater, model_of
 from tests.node.harness import Harness, frame, joined, packed
 
@@ -66,6 +71,43 @@ def test_streams_and_memory_are_capped(limits):
     assert 3 <= taken < 2000
     assert node.refusals == {"over_limit": 2000 - taken}
     assert node.forecast("0", 21.0)["seq"] == 1
+
+
+def test_streams_that_take_up_actions_leave_no_pages_behind():
+    node, names = Harness(recipe(psim={"features": "linear"})), [str(k) for k in range(2000)]
+    node.send("tick/all", streams=names, y=packed(np.zeros(2000)))
+    node.send("tick/all", streams=names, y=packed(np.zeros(2000)), u=packed(np.zeros(2000)))
+    assert all(page.streams for _, page in node.node.directory.pages())
+
+
+@pytest.mark.parametrize(
+    ("options", "limits", "reason"),
+    [
+        ({"valid": ([0, 0], [9, 9])}, Limits(), "wrong_size"),
+        ({"alarms": {"high": [9, 9]}}, Limits(), "wrong_size"),
+        ({}, Limits(streams=1), "over_limit"),
+    ],
+)
+def test_no_model_is_built_for_a_stream_that_is_refused(monkeypatch, options, limits, reason):
+    node = Harness(recipe(**options), limits=limits)
+    node.forecast("a", [1.0, 2.0])
+    monkeypatch.delattr(Rule, "model_for")
+    assert node.send("sample/b", y=[1.0] * 3) == []
+    assert node.refusals == {reason: 1}
+
+
+def test_a_list_that_is_too_long_is_refused_unread():
+    node, many = Harness(recipe(model=heater())), wire.MAX_FRAME // 4
+    frames = frame("sample/a", y=[0] * many), frame("action/a", u=[0] * many)
+    frames += (frame("tick/all", streams=["ab"] * many, y=b""),)
+    frames += (frame("parcel/p", number=1, after=0, settled=0, frames=[b""] * (2**16 + 1)),)
+    tracemalloc.start()
+    answers = [answer(node.node, each) for each in frames]
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 * wire.MAX_FRAME
+    assert all("error" in each for each in answers)
+    assert node.node.refusals.total == len(frames)
 
 
 numbers = st.none() | st.floats() | st.integers(-(2**63), 2**64 - 1) | st.integers(0, 9)
