@@ -57,6 +57,7 @@ class Bulk:
         stream, begins = intake.stream(name, y.shape[1], u.shape[1]), t.item(0) if t.size else None
         if frame and self._waiting.keeps(stream, series.seq, begins, series.boot, frame):
             return
+        intake.stream(name, y.shape[1], u.shape[1])  # a frame that had waited may have resized it
         topic, counters, start = wire.topic("forecasts", name), stream.table.counters, 0
         most_lost = counters[_LOST] + MAX_FILLED
         while start < len(y):
@@ -69,7 +70,7 @@ class Bulk:
                 intake.release_actions(stream, first, series.boot)
             if stream.pending:
                 waits = stream.pending[0][0] - (stream.next_seq if first is None else first)
-                count = min(count, int(waits))
+                count = min(count, max(1, int(waits)))
             part = slice(start, start + count)
             columns = (
                 stream.row,
@@ -92,7 +93,10 @@ class Bulk:
         patient = frame and parts and all(part.streams[0].table.rule.reorder for part in parts)
         if frame and patient:
             lead, moves = parts[0].streams[0], self._directory.moves
-            if self._waiting.keeps(lead, tick.seq, tick.t, tick.boot, frame):
+            # The gap may be the first stream's own, as when its last value was refused.
+            last, stamp = parts[-1].streams[-1], (tick.seq, tick.t, tick.boot)
+            in_turn = not lead.early and last.samples and last.ticks_to(*stamp) == 1
+            if not in_turn and self._waiting.keeps(lead, *stamp, frame):
                 return
             if moves != self._directory.moves:  # by a frame that had been waiting
                 _, count, parts, refusals = self._roster(label, tick)

@@ -108,13 +108,13 @@ class Intake:
 
     def drop_actions(self, stream: Stream) -> None:
         while stream.pending:
-            self._next_action(stream)
+            self._drop_action(stream)
 
-    def _next_action(self, stream: Stream) -> tuple[float, Array]:
+    def _drop_action(self, stream: Stream) -> None:
         self._directory.bytes -= ACTION_BYTES
         if len(stream.pending) == 1:
             del self._directory.postponing[stream]
-        return stream.pending.pop(0)
+        del stream.pending[0]
 
     def release_actions(self, stream: Stream, seq: float | None, boot: int | None) -> None:
         """Bring the waiting actions into force, up to the sample at `seq` or else the next one."""
@@ -122,8 +122,10 @@ class Intake:
             seq = stream.next_seq
         table, slot = stream.table, stream.table.slots[0]
         while stream.pending and stream.pending[0][0] <= seq:
-            tick, u = self._next_action(stream)
+            tick, u = stream.pending[0]
             if tick - 1 > stream.last_seq:  # the ticks of a gap before it had the old action
+                if not stream.ticks_to(tick - 1, None, boot):  # the sample is of the boot before
+                    return
                 slot[:] = math.nan
                 slot[[ROW, SEQ]] = stream.row, tick - 1
                 if table.rule.options.held:
@@ -131,6 +133,7 @@ class Intake:
                 if table.take(stream.page, 1, boot, self._directory.now):
                     self._note_outcome(stream, slot)
                     self._events.alarms(stream, slot)
+            self._drop_action(stream)
             stream.report(u)
 
     def batch(

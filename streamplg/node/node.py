@@ -66,8 +66,10 @@ class Node:
                 stream = self.intake.resized(name, _decode_sample(body))
             sample = _decode_sample(body)
             if not (stream.early or stream.pending):
-                if self.intake.sample(stream, sample, patient):
-                    self.waiting.keeps(stream, sample.seq, sample.t, sample.boot, frame)
+                if self.intake.sample(stream, sample, patient) and not self.waiting.keeps(
+                    stream, sample.seq, sample.t, sample.boot, frame
+                ):  # a long hold, which is no gap
+                    self.intake.sample(stream, sample, False)
             elif not patient:
                 self.intake.sample(stream, sample, False)
             elif not self.waiting.keeps(stream, sample.seq, sample.t, sample.boot, frame):

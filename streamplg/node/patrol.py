@@ -53,4 +53,7 @@ class Patrol:
             if table.engine.commands:  # a loop's safe action must go on
                 expired[:] = False
             for row in np.flatnonzero(expired | (rows[:, SILENT_AT] <= now)):
-                yield directory.streams[page.names[row]], bool(expired[row])
+                name = page.names[row]
+                goes = bool(expired[row]) and name not in directory.pinned  # with its own model
+                if goes or rows[row, SILENT_AT] <= now:
+                    yield directory.streams[name], goes

@@ -225,3 +225,48 @@ def test_a_series_that_is_mostly_gaps_is_cut_off():
     node.send("series/a", ticks=5000, y=packed(0 * times), t=packed(times))
     assert node.refusals == {"over_limit": 1}
     assert node.ask("status/a")["samples"] < 1500
+
+
+@pytest.mark.parametrize("stamps", [[{"seq": 0}, {"seq": 5000}, {"seq": 5001}], [{}, {}, {}]])
+def test_a_held_stream_that_may_wait_loses_no_sample_after_a_long_hold(stamps):
+    node = Harness(recipe(model=heater(), held=True, reorder=0.1))
+    for k, stamp in enumerate(stamps):
+        assert node.forecast("a", 21.0 + k, **stamp)["y"] == 21.0 + k
+        node.wait(5.0)
+
+
+def test_a_waiting_action_and_a_sample_of_the_boot_before():
+    node = Harness(recipe(model=heater()))
+    node.forecast("a", 21.0, seq=50, boot=1)
+    node.forecast("a", 21.0, seq=0, boot=2)
+    node.send("action/a", u=1.0, seq=9)
+    assert node.send("sample/a", y=21.0, seq=49, boot=1) == []
+    assert node.refusals == {"late": 1}
+    calm = Harness(recipe(model=heater()))
+    calm.forecast("a", 21.0, seq=0, boot=2)
+    assert node.forecast("a", 21.0, seq=1, boot=2) == calm.forecast("a", 21.0, seq=1, boot=2)
+
+
+def test_a_series_fits_its_stream_as_the_frames_that_waited_have_left_it():
+    node = Harness(recipe(psim={"features": "linear"}))
+    node.send("sample/a", y=None, seq=0)
+    node.send("sample/a", y=[None] * 3, seq=5)
+    node.send("sample/a", y=[1.0, 2.0], seq=6)
+    node.send("series/a", ticks=1, y=packed([1, 2, 3]), seq=5000)
+    assert (node.refusals, node.ask("status/a")["next_seq"]) == ({"wrong_size": 1}, 7)
+
+
+def test_a_model_that_was_loaded_into_a_stream_does_not_expire():
+    node = Harness(recipe(model=heater(), silent=1.0), limits=Limits(expire_hours=1.0))
+    node.ask("model/a", file=heater(delay=1).to_json())
+    node.send("tick/all", streams=["a", "b"], y=packed([21, 21]))
+    assert [(topic, event["kind"]) for topic, event in node.wait(4000)] == [("event/a", "silent")]
+    assert node.wait(4000) == []
+    assert list(node.node.directory.streams) == ["a"]
+
+
+def test_a_tick_does_not_wait_for_a_stream_whose_value_was_refused():
+    node = Harness(recipe(model=heater()))
+    for seq in range(5):
+        y = packed([np.inf if seq else 21.0, 21.0])
+        assert joined(node.send("tick/all", streams=["a", "b"], y=y, seq=seq), "seq")[-1] == seq
