@@ -11,6 +11,7 @@ from streamplg import wire
 from streamplg.kernels.streams import COUNTED
 from streamplg.node.directory import Directory
 from streamplg.node.intake import Intake
+from streamplg.node.packed import names_in, unpack
 from streamplg.node.page import Page
 from streamplg.node.refusals import Reason, Refusal, Refusals
 from streamplg.node.stream import Stream
@@ -120,9 +121,7 @@ class Bulk:
         known, sent = self._rosters.get(label), (bytes(tick.streams), len(tick.y), len(tick.u))
         if known and known.key == (sent, self._directory.moves):
             return known
-        names = msgspec.msgpack.decode(tick.streams, type=wire.Names)
-        if len(set(names)) < len(names):
-            raise Refusal(Reason.MALFORMED, f"{label!r} names a stream twice")
+        names = names_in(tick)
         y, u = unpack(len(names), y=tick.y, u=tick.u)
         found: dict[Page, list[tuple[Stream, int]]] = {}
         refusals = []
@@ -148,12 +147,3 @@ class Bulk:
                 self._remembered = 0
             self._rosters[label] = roster
         return roster
-
-
-def unpack(rows: int, **fields: bytes) -> list[Array]:
-    """Return each packed field as an array of this many rows."""
-    for name, data in fields.items():
-        if not rows or len(data) % (8 * rows) or (name == "y" and not data):
-            cause = f"{name} has {len(data)} bytes, which is not {rows} rows of float64"
-            raise Refusal(Reason.MALFORMED, cause)
-    return [np.frombuffer(data, wire.PACKED).reshape(rows, -1) for data in fields.values()]
