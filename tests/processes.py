@@ -21,9 +21,11 @@ def run(*arguments, **options):
 
 
 @contextlib.contextmanager
-def started(*arguments, **options):
-    command, pipe = [*COMMAND, *map(str, arguments)], subprocess.PIPE
-    with subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True, **options) as process:
+def started(*arguments, log=subprocess.PIPE, **options):
+    command = [*COMMAND, *map(str, arguments)]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=log, text=True, **options
+    ) as process:
         try:
             yield process
         finally:
@@ -31,7 +33,7 @@ def started(*arguments, **options):
 
 
 @contextlib.contextmanager
-def serving(*arguments, **environment):
+def serving(*arguments, log=subprocess.PIPE, **environment):
     """Yield a ready node's process, with its endpoints as attributes."""
     ports = ["--listen", ANYWHERE, "--publish", ANYWHERE, "--requests", ANYWHERE]
     with (
@@ -39,10 +41,11 @@ def serving(*arguments, **environment):
         started(
             *("serve", *ports, "--metrics", "127.0.0.1:0", *arguments),
             env=os.environ | {"XDG_STATE_HOME": home} | environment,
+            log=log,
         ) as node,
     ):
         ready = node.stdout.readline()
-        assert ready, node.stderr.read()
+        assert ready, node.stderr and node.stderr.read()
         vars(node).update(json.loads(ready))
         yield node
 

@@ -36,13 +36,18 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], labels: int =
 
 
 def start_logging() -> None:
+    import logging
+
     import structlog
 
+    # Its handler outlives a full disk or a closed pipe, where a print would end the node.
+    logger = logging.Logger("streamplg")
+    logger.addHandler(logging.StreamHandler(sys.stderr))
     structlog.configure(
         processors=[
             structlog.processors.add_log_level,
             structlog.processors.TimeStamper("iso"),
             structlog.dev.ConsoleRenderer(colors=sys.stderr.isatty(), repr_native_str=True),
         ],
-        logger_factory=structlog.PrintLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: logger,
     )

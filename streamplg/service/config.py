@@ -6,6 +6,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import asdict
 
+from streamplg import wire
 from streamplg.errors import ConfigError, ModelError
 from streamplg.loading import from_json
 from streamplg.node.rules import HORIZON
@@ -51,7 +52,8 @@ def configure(
     if path is not None:
         try:
             file = msgspec.toml.decode(path.read_text("utf-8-sig"), type=_File)
-        except (msgspec.DecodeError, UnicodeError) as error:
+            wire.encode(file)  # TOML has integers of any size
+        except (*wire.MALFORMED, OverflowError) as error:
             raise ConfigError(f"{path}: {error}") from None
     horizon = file.horizon if horizon is None else horizon
     recipes = []

@@ -71,7 +71,7 @@ class Desk:
         hurry, more, refused = False, False, refusals.total
         for envelope, frame, refusal in ports.waiting_requests(refusals):
             address = address_of(envelope, frame)
-            kind = address[1].partition(b"/")[0].decode(errors="replace")
+            kind = wire.split(address[1])[0]
             if refusal:
                 self._send(address, {"error": str(refusal)})
             elif kind in QUESTIONS:
@@ -106,8 +106,10 @@ class Desk:
         while self._changes and self._changes[0][1].done():
             address, future = self._changes.popleft()
             try:
+                if failure := future.exception():  # whatever it is, nothing has changed yet
+                    raise ConfigError(str(failure) or repr(failure))
                 result = future.result()()
-            except (StreamplgError, Refusal, OSError, *wire.MALFORMED) as error:
+            except (StreamplgError, Refusal) as error:
                 refusal = Refusal(Reason.MALFORMED, str(error))
                 log.error("change refused", cause=str(refusal))
                 self._traffic.reloads["refused"] += address is None or address[1].startswith(
@@ -181,10 +183,6 @@ def _unsafe(result: Answer, address: Address, error: str) -> Answer:
     if isinstance(result, wire.Receipt):
         result.error = cause
         return result
-    key = (
-        "error"
-        if address[1].partition(b"/")[0].decode(errors="replace") in wire.FEEDS
-        else "warning"
-    )
+    key = "error" if wire.split(address[1])[0] in wire.FEEDS else "warning"
     fields: dict[str, Any] = {key: result.get(key) or cause}
     return result | fields

@@ -22,6 +22,7 @@ from streamplg.storage.store import lock
 _QUEUE = 2**14  # frames that wait for one subscriber; beyond that it misses some
 _INBOX = 256  # frames of one sender that wait for the node; beyond that the network holds them
 _LONGEST = 5 * wire.MAX_FRAME  # ZeroMQ drops the sender of a longer frame before reading it
+_LONGEST_TOPIC = 2**12  # or of a longer subscription, whose every byte is a node of a tree
 _ENVELOPE = 8  # parts before a request
 _FLUSH_MS = 500
 _NOBLOCK = int(zmq.NOBLOCK)
@@ -67,8 +68,9 @@ class Ports:
                 authenticator.start()
                 stack.callback(authenticator.stop)
             self.samples = self._bind(zmq.SUB, endpoints.listen, "feed", subscribe=b"")
+            sizes = {"sndhwm": _QUEUE, "rcvhwm": 0, "maxmsgsize": _LONGEST_TOPIC}
             self.outputs = self._bind(
-                zmq.XPUB, endpoints.publish, "watch", sndhwm=_QUEUE, rcvhwm=0, linger=_FLUSH_MS
+                zmq.XPUB, endpoints.publish, "watch", linger=_FLUSH_MS, **sizes
             )
             self.requests = self._bind(
                 zmq.ROUTER, endpoints.requests, "ask", sndhwm=_QUEUE, linger=_FLUSH_MS

@@ -168,3 +168,26 @@ def test_the_commands_that_change_a_running_node(tmp_path):
         with sp.Subscriber("b", node.publish) as results:
             sensor.sample("b", 1.0)
             assert len(results.receive(PATIENCE)["mean"]) == 4
+
+
+def test_a_log_that_cannot_be_written_does_not_stop_the_node():
+    with open("/dev/full", "w") as log, serving(log=log) as node:
+        assert request("reload", endpoint=node.requests, timeout=10)["rules"] == 1
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        f"horizon = {10**20}",
+        f"limits.streams = {10**20}",
+        "streams = [{match = '*', model = \"a\\u0000\"}]",
+    ],
+)
+def test_no_mistake_in_a_config_stops_a_running_node(tmp_path, mistake):
+    (config := tmp_path / "node.toml").write_text("")
+    with serving("--config", config) as node:
+        config.write_text(mistake)
+        with pytest.raises(LinkError, match=r"node\.toml|null byte"):
+            request("reload", endpoint=node.requests, timeout=10)
+        with sp.Publisher(node.requests, timeout=10) as sensor:
+            sensor.sample("a", 1.0)

@@ -11,7 +11,7 @@ import zmq
 import streamplg as sp
 from streamplg import wire
 from streamplg.errors import ConfigError, LinkError, StorageError
-from streamplg.service.client import request
+from streamplg.service.client import Link, request
 from streamplg.service.ports import Endpoints, Ports
 from streamplg.service.sockets import is_local
 from tests.models import heater
@@ -187,3 +187,18 @@ def test_a_frame_that_is_too_large_and_a_stalled_subscriber_harm_nobody_else(tmp
                 sensor.sample("a", 21.0 + seq % 7 / 50)
             seqs = (message["seq"] for message in results if message["type"] == "forecast")
             assert [next(seqs) for _ in range(5000)] == list(range(first, first + 5000))
+
+
+def test_a_subscription_longer_than_any_topic_is_not_taken(node):
+    for length, answered in ((600, True), (6000, False)):  # each byte costs the node about 50
+        with Link(zmq.SUB, node.publish, PATIENCE, node.keys("screen")) as link:
+            link._socket.subscribe(b"hello/" + bytes(length))
+            assert bool(link._socket.poll(10_000 if answered else 500)) == answered
+
+
+def test_a_key_that_only_watches_cannot_write_to_the_journal(node):
+    before = metrics(node)["streamplg_journal_bytes",]
+    with Link(zmq.DEALER, node.requests, PATIENCE, node.keys("screen")) as link:
+        link._socket.send(b"status\0" + bytes(2**20))
+        assert b"refusals" in link._reply()
+    assert metrics(node)["streamplg_journal_bytes",] < before + 2**20
