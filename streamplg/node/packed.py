@@ -7,13 +7,9 @@ from streamplg import wire
 from streamplg.node.refusals import Reason, Refusal
 from streamplg.records import Array
 
-MAX_TICK = 2**18  # streams in one tick
-
 
 def names_in(tick: wire.Tick) -> list[str]:
-    names = msgspec.msgpack.decode(tick.streams, type=list[str])
-    if len(names) > MAX_TICK:
-        raise Refusal(Reason.OVER_LIMIT, f"a tick feeds at most {MAX_TICK:,} streams")
+    names = msgspec.msgpack.decode(tick.streams, type=wire.Names)
     if len(set(names)) < len(names):
         raise Refusal(Reason.MALFORMED, "a tick names a stream twice")
     return names
