@@ -1,0 +1,1 @@
+"""The source of dashboards/: Grafana's dashboards, Prometheus's alert rules, and their tests."""
