@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from streamplg.cli import control, demo, excite, export, feeds, models, offline, serving
+from streamplg.cli import bridges, control, demo, excite, export, feeds, models, offline, serving
 from streamplg.errors import StreamplgError
 
 app = typer.Typer(
@@ -24,6 +24,9 @@ for _command in (
     serving.serve,
     feeds.publish,
     feeds.watch,
+    bridges.from_json,
+    bridges.from_mqtt,
+    bridges.to_mqtt,
     control.rehearse,
     export.export_c,
     control.steer,
