@@ -4,7 +4,18 @@ import sys
 
 import typer
 
-from streamplg.cli import bridges, control, demo, excite, export, feeds, models, offline, serving
+from streamplg.cli import (
+    bridges,
+    control,
+    demo,
+    excite,
+    export,
+    feeds,
+    models,
+    offline,
+    operating,
+    serving,
+)
 from streamplg.errors import StreamplgError
 
 app = typer.Typer(
@@ -29,9 +40,14 @@ for _command in (
     bridges.to_mqtt,
     control.rehearse,
     export.export_c,
-    control.steer,
+    feeds.replay,
+    operating.status,
+    operating.steer,
+    operating.reload,
+    serving.keys,
 ):
     app.command()(_command)
+app.add_typer(operating.model)
 
 
 def main() -> None:
