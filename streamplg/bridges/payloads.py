@@ -206,16 +206,22 @@ def _seconds(value: Any, pattern: str | None) -> float:
         elif type(value) is str and (":" in value or value[4:5] == "-"):
             moment = datetime.fromisoformat(value.strip())
         elif math.isfinite(number := float(value)):
-            if pattern:
-                return number / _UNITS[pattern]
-            while abs(number) >= 1e11:  # as seconds, past the year 5000: so ms, µs or ns
-                number /= 1e3
-            return number
+            return number / _UNITS[pattern] if pattern else _in_seconds(number)
         else:
             raise ValueError
     except (TypeError, ValueError, OverflowError):
         raise DataError(f"{_shown(value)} is not a time; see --time-format") from None
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def _in_seconds(number: float) -> float:
+    """Read a time too large for seconds in the unit that puts it in this century."""
+    if abs(number) < 1e11:
+        return number
+    for size in _UNITS.values():
+        if 9.4e8 < number / size < 4.1e9:
+            return number / size
+    raise ValueError
 
 
 def _shown(value: Any, length: int = 40) -> str:

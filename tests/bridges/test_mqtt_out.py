@@ -31,7 +31,8 @@ def test_a_loop_closes_over_mqtt_and_outputs_do_not_come_back_in(node, broker):
 
         sensor.sample("loop/a+b/#", 21.0)
         message, body = device.receive()
-        assert (message.topic, body["stream"]) == ("plant/forecast/loop/a%2Bb/%23", "loop/a+b/#")
+        assert message.topic == f"plant/{body['type']}/loop/a%2Bb/%23"
+        assert body["stream"] == "loop/a+b/#"
         log = ended(inward)
     assert "1 taken" in log
     assert "ignored" in log
@@ -77,7 +78,7 @@ def test_events_outlast_the_brokers_absence_and_commands_do_not(outward, broker)
     with Device(broker, "p/#", "panel"):
         pass
     broker.stop()
-    time.sleep(0.05)
+    until(lambda: not outward._connection.ready)
     outward.emit("command", "a", wire.Command([1.0], 1, 0.01))
     outward.emit("event", "a", wire.Event("watchdog", True, 1, "It tripped."))
     time.sleep(0.05)
@@ -98,6 +99,24 @@ def test_commands_do_not_pile_up_behind_a_stalled_broker(outward, broker):
         until(lambda: outward.tally.total() >= 19)
         broker.process.send_signal(signal.SIGCONT)
         assert 19 in (device.receive()[1]["seq"] for _ in range(2))
+
+
+def test_a_command_that_expired_while_the_bridge_was_stalled_is_withheld(outward, broker):
+    connection, stalled = outward._connection, threading.Event()
+
+    def stall(_):
+        del connection.serve
+        stalled.set()
+        time.sleep(0.3)
+
+    with Device(broker, "p/#") as device:
+        connection.serve = stall
+        stalled.wait()
+        outward.emit("command", "a", wire.Command([1.0], 1, 0.2))
+        outward.emit("command", "b", wire.Command([2.0], 1, 60.0))
+        command = device.receive()[1]
+    assert command["stream"] == "b"
+    assert command["ttl"] < 59.71
 
 
 def test_a_link_that_is_silent_past_a_commands_life_is_cut_and_made_anew(outward, broker):

@@ -107,6 +107,7 @@ def test_stamps_and_boots():
         (5, {"observations": ["a", "b"]}, "no field 'a' or 'b'"),
         ({"y": 1}, {"time": "at"}, "no field 'at'"),
         ({"y": 1, "t": "03/04/2024 10:00"}, {}, "see --time-format"),
+        ({"y": 1, "t": 20240301120000}, {}, "see --time-format"),
         ({"y": 1, "seq": 1.5}, {}, "not a count"),
         ({"y": 1}, {"stream": None}, "names no stream"),
         ({"y": 1}, {"stream": "a\nb"}, "printable"),
