@@ -6,11 +6,13 @@ The figure is the bridge process's CPU time for each message, over all its threa
 """
 
 import contextlib
+import functools
 import itertools
 import json
 import math
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -24,7 +26,7 @@ from tests.bridges.parts import Device, Mosquitto, logged, until
 from tests.processes import COMMAND, serving
 from tools.timing import duration, print_table
 
-LINES, MESSAGES, ROUNDS = 100_000, 15_000, 3
+LINES, MESSAGES, ROUNDS = 100_000, 15_000, 2
 BY_HAND = [sys.executable, "-m", "tools.peers.bridges"]
 PICK = {"numbers": [], "objects": ["-y", "env.temp", "-y", "env.rh", "--time", "at"]}
 NAMES = (f"s{number}" for number in itertools.count())
@@ -81,7 +83,7 @@ def lines(node, broker, kind, ours):
         return measure(process, node, send, list(payloads(kind, LINES)))
 
 
-def inward(node, broker, kind, ours):
+def inward(node, broker, kind, ours, backlog=False):
     name = next(NAMES)
     command = [*BY_HAND, "from-mqtt", node.listen, name, kind, broker.port]
     if ours:
@@ -90,7 +92,14 @@ def inward(node, broker, kind, ours):
     with running(*command) as process, Device(broker) as device:
         logged(process, "subscribed")
         items = list(payloads(kind, MESSAGES))
-        return measure(process, node, lambda items: device.send(name, *items), items)
+
+        def send(items):
+            if backlog:
+                process.send_signal(signal.SIGSTOP)
+            device.send(name, *items)
+            process.send_signal(signal.SIGCONT)
+
+        return measure(process, node, send, items)
 
 
 def outward(node, broker, kind, ours):
@@ -115,7 +124,8 @@ def outward(node, broker, kind, ours):
 
 def rows(node, broker):
     jobs = [("`from-json`", lines, kind) for kind in PICK]
-    jobs += [("`from-mqtt`, QoS 1", inward, kind) for kind in PICK]
+    jobs += [("`from-mqtt`, live", inward, kind) for kind in PICK]
+    jobs += [("`from-mqtt`, a backlog", functools.partial(inward, backlog=True), "objects")]
     for title, job, kind in [*jobs, ("`to-mqtt`", outward, "forecasts")]:
         rounds = [[job(node, broker, kind, ours) for ours in (True, False)] for _ in range(ROUNDS)]
         ours, theirs = map(min, zip(*rounds, strict=True))

@@ -3,7 +3,7 @@
 import select
 import ssl
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast
@@ -11,6 +11,7 @@ from urllib.parse import unquote, urlsplit
 
 import structlog
 
+from streamplg.bridges import packets
 from streamplg.bridges.buffering import BufferedSocket
 from streamplg.errors import ConfigError, LinkError
 from streamplg.service.sockets import is_local
@@ -20,6 +21,7 @@ try:
     from paho.mqtt.enums import CallbackAPIVersion
     from paho.mqtt.packettypes import PacketTypes
     from paho.mqtt.properties import Properties
+    from paho.mqtt.subscribeoptions import SubscribeOptions
 except ModuleNotFoundError:
     raise ConfigError(
         'MQTT needs paho-mqtt: run pip install ".[mqtt]" in streamplg\'s folder'
@@ -80,13 +82,6 @@ class Broker:
         return context
 
 
-def properties(packet: str, **values: int) -> Properties:
-    result = Properties(getattr(PacketTypes, packet))
-    for name, value in values.items():
-        setattr(result, name, value)
-    return result
-
-
 class _Client(paho.Client):
     def _create_socket(self) -> Any:
         return BufferedSocket(cast(Any, super()._create_socket()))
@@ -103,22 +98,25 @@ class Connection:
         self, broker: Broker, client_id: str, session: dict[str, int] | None = None
     ) -> None:
         host, port, tls, user = broker.address()
-        self.version5, self.ready = broker.version5, False
+        self._version5, self.ready = broker.version5, False
         self.on_ready: Callable[[bool], None] = lambda resumed: None
+        # It gets the flags of the packet's first byte, the topic, the identifier and the payload.
+        self.on_message: Callable[[int, str, int, bytes], None] = lambda *_: None
         self.client = client = _Client(
             CallbackAPIVersion.VERSION2,
             client_id,
             clean_session=None if broker.version5 else not session,
             protocol=paho.MQTTv5 if broker.version5 else paho.MQTTv311,
             reconnect_on_failure=False,
-            manual_ack=True,
         )
         client.username_pw_set(user, broker.password)
         client.max_queued_messages_set(_UNANSWERED)
         if tls:
             client.tls_set_context(broker.tls())
         if broker.version5:
-            terms = properties("CONNECT", **session or {})
+            terms = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+            for name, value in (session or {}).items():
+                setattr(terms, name, value)
             client.connect_async(host, port, _KEEPALIVE, clean_start=not session, properties=terms)
         else:
             client.connect_async(host, port, _KEEPALIVE)
@@ -135,19 +133,42 @@ class Connection:
         if (link := self._link) is None:
             self._connect(timeout)
             return
-        blocked = not link.flush() or client.want_write()
-        if select.select([link], [link] * blocked, [], timeout)[0]:
-            link.fill()
-            client.loop_read()
-            while link.unread and self._link:
-                client.loop_read()
+        link.flush()
+        if select.select([link], [link] * bool(link.unsent), [], timeout)[0]:
+            try:
+                lasts = link.fill()
+                self._read(link)
+            except (IndexError, ValueError):
+                self.abort("what it sends is not MQTT")
+                return
+            if not lasts:
+                self._tell_paho(b"")
+
+    def subscribe(self, topics: Sequence[str]) -> None:
+        """Subscribe at QoS 1, and in MQTT 5 ask not to be sent retained messages."""
+        terms: Any = 1
+        if self._version5:
+            terms = SubscribeOptions(1, retainHandling=SubscribeOptions.RETAIN_DO_NOT_SEND)
+        self.client.subscribe([(topic, terms) for topic in topics])
+
+    def acknowledge(self, identifier: int) -> None:
+        if link := self._link:
+            link.send(packets.puback(identifier))
+
+    def publish(self, topic: str, payload: bytes, qos: int, expiry: int | None = None) -> bool:
+        """Return whether there was room. Only a message at QoS 0 can have an `expiry`."""
+        if qos:
+            return self.client.publish(topic, payload, qos).rc != paho.MQTT_ERR_QUEUE_SIZE
+        if link := self._link:
+            link.send(packets.publish(topic, payload, self._version5, expiry))
+        return link is not None
 
     def abort(self, cause: str) -> None:
         """End the connection, so that nothing still on its way arrives."""
         if link := self._link:
-            link.abort()
+            link.forget_unsent()
             self._failed(cause)
-            self.client.loop_read()
+            self._tell_paho(b"")
 
     def close(self) -> None:
         if link := self._link:
@@ -158,6 +179,20 @@ class Connection:
     @property
     def _link(self) -> BufferedSocket | None:
         return cast(BufferedSocket | None, self.client.socket())
+
+    def _read(self, link: BufferedSocket) -> None:
+        for packet, start in packets.whole_packets(link.unread):
+            if packet[0] & 0xF0 == packets.PUBLISH:
+                self.on_message(packet[0], *packets.read_publish(packet, start, self._version5))
+            elif not self._tell_paho(packet):
+                return
+
+    def _tell_paho(self, packet: bytes) -> bool:
+        """Return whether the connection lasts. An empty packet ends it."""
+        if link := self._link:
+            link.show(packet)
+            self.client.loop_read()
+        return self._link is not None
 
     def _connect(self, timeout: float) -> None:
         if time.monotonic() < self._retry_at:

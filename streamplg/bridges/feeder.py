@@ -1,5 +1,6 @@
 """The node's side of an incoming bridge."""
 
+import functools
 import math
 import queue
 import threading
@@ -19,15 +20,25 @@ _OVERDUE = 3.0  # seconds
 _log = structlog.get_logger()
 
 
+@functools.lru_cache(2**16)
+def _topic(stream: str) -> bytes:
+    return wire.topic("sample", stream)
+
+
 class _Relay(Publisher):
+    """Sends readings, whose names and values are checked already."""
+
     def relay(self, readings: list[Reading]) -> None:
         for stream, y, u, seq, t, boot in readings:
             if y is ABSENT:
                 self.action(stream, u, seq=seq)
-            elif seq is None and t is None:  # numbered here, so anew if either side restarts
-                self.sample(stream, y, u, boot=boot if boot is None else boot ^ self.boot)
-            else:  # the sensor's own clock goes on when the bridge restarts, so it gets no boot
-                self._send(wire.topic("sample", stream), wire.Sample(y, u, seq, t, boot))
+                continue
+            # A sensor's own clock goes on when the bridge restarts, so it does not get our boot.
+            if seq is None and t is None:
+                seq = self._next_seq.get(stream, 0)
+                self._next_seq[stream] = seq + 1
+                boot = self.boot ^ (boot or 0)
+            self._send(_topic(stream), wire.Sample(y, u, seq, t, boot))
 
 
 class Feeder:

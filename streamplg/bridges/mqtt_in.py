@@ -12,8 +12,9 @@ from typing import Any
 
 import structlog
 
-from streamplg.bridges.broker import Broker, Connection, paho
+from streamplg.bridges.broker import Broker, Connection
 from streamplg.bridges.feeder import Feeder
+from streamplg.bridges.packets import REPEAT, RETAIN
 from streamplg.bridges.payloads import OWN_MARK, Reader
 from streamplg.errors import ConfigError, DataError, LinkError
 
@@ -46,7 +47,7 @@ class Inbound:
         self._connection = connection = Connection(broker, client_id, _SESSION)
         connection.on_ready = self._subscribe
         connection.client.on_subscribe = self._subscribed
-        connection.client.on_message = self._receive
+        connection.on_message = self._receive
 
     def run(self, stop: Event) -> None:
         connection, feeder = self._connection, self._feeder
@@ -66,12 +67,7 @@ class Inbound:
             if self._seen:
                 _log.warning("the broker has lost this bridge's session, and what it held for it")
             self._seen.clear()
-        terms: Any = 1
-        if self._connection.version5:
-            terms = paho.SubscribeOptions(
-                1, retainHandling=paho.SubscribeOptions.RETAIN_DO_NOT_SEND
-            )
-        self._connection.client.subscribe([(topic, terms) for topic in self._topics])
+        self._connection.subscribe(self._topics)
 
     def _subscribed(self, _: Any, __: Any, ___: int, reasons: list[Any], ____: Any) -> None:
         for topic, reason in zip(self._topics, reasons, strict=False):
@@ -81,15 +77,15 @@ class Inbound:
                 _log.warning("the broker grants only QoS 0, so messages can be lost", topic=topic)
         _log.info("subscribed", topics=list(self._topics))
 
-    def _receive(self, _: Any, __: Any, message: paho.MQTTMessage) -> None:
-        feeder, topic, payload = self._feeder, message.topic, bytes(message.payload)
-        if message.retain:  # a stored value of unknown age; a live one never has this flag
+    def _receive(self, flags: int, topic: str, packet: int, payload: bytes) -> None:
+        feeder = self._feeder
+        if flags & RETAIN:  # a stored value of unknown age; a live one never has this flag
             feeder.tally["retained"] += 1
-        elif message.qos and self._is_repeat(message.mid, message.dup, hash((topic, payload))):
+        elif packet and self._is_repeat(packet, bool(flags & REPEAT), hash((topic, payload))):
             feeder.tally["repeated"] += 1
         elif not payload or payload.startswith(OWN_MARK):  # an empty one clears a retained value
             feeder.tally["ignored"] += 1
-        elif not message.qos and feeder.full:
+        elif not packet and feeder.full:
             feeder.tally.trouble("dropped", topic=topic, cause="too many wait for the node")
         else:
             try:
@@ -97,8 +93,8 @@ class Inbound:
             except DataError as error:
                 text = payload[:80].decode(errors="replace")
                 feeder.tally.trouble("bad", topic=topic[:255], cause=str(error), text=text)
-        if message.qos:
-            self._owed.append((message.mid, feeder.added))
+        if packet:  # QoS 0 has no identifier
+            self._owed.append((packet, feeder.added))
 
     def _is_repeat(self, packet: int, flagged: bool, content: int) -> bool:
         """The flag alone does not tell: it is also on a message whose first copy never came."""
@@ -110,9 +106,9 @@ class Inbound:
         return repeat
 
     def _acknowledge(self) -> None:
-        owed, journalled, client = self._owed, self._feeder.journalled, self._connection.client
-        while self._connection.ready and owed and owed[0][1] <= journalled:
-            client.ack(owed.popleft()[0], 1)
+        owed, journalled, connection = self._owed, self._feeder.journalled, self._connection
+        while connection.ready and owed and owed[0][1] <= journalled:
+            connection.acknowledge(owed.popleft()[0])
 
 
 def check_topics(topics: Sequence[str]) -> None:

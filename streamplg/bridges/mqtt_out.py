@@ -11,11 +11,10 @@ import time
 from collections import deque
 from collections.abc import Collection
 from threading import Event
-from typing import Any
 
 import msgspec
 
-from streamplg.bridges.broker import Broker, Connection, paho, properties
+from streamplg.bridges.broker import Broker, Connection
 from streamplg.bridges.payloads import OWN_MARK
 from streamplg.bridges.tally import Tally
 from streamplg.errors import ConfigError
@@ -109,10 +108,8 @@ class Outbound:
             if (ttl := expiry - now) <= 0:
                 self.tally["stale commands withheld"] += 1
                 continue
-            terms = None
-            if self._connection.version5:  # for brokers that queue even QoS 0
-                terms = properties("PUBLISH", MessageExpiryInterval=math.ceil(min(ttl, 2**31)))
-            self._send(command | {"ttl": ttl, "expires": time.time() + ttl}, 0, terms)
+            lifetime = math.ceil(min(ttl, 2**31))  # for brokers that queue even QoS 0
+            self._send(command | {"ttl": ttl, "expires": time.time() + ttl}, 0, lifetime)
             self._answer_by = min(self._answer_by, now + max(ttl, _LEAST_WAIT))
         self._commands.clear()
         for waiting, qos in ((self._events, 1), (self._forecasts, self._qos)):
@@ -123,11 +120,10 @@ class Outbound:
         # This changes nothing, but the broker answers it, and only after all that came before.
         self._connection.client.unsubscribe(self._prefix)
 
-    def _send(self, message: Message, qos: int, terms: Any = None) -> bool:
+    def _send(self, message: Message, qos: int, expiry: int | None = None) -> bool:
         topic = topic_of(self._prefix, message["type"], message["stream"])
         payload = OWN_MARK + _encode(message)[1:]
-        outcome = self._connection.client.publish(topic, payload, qos, False, terms).rc
-        if accepted := outcome != paho.MQTT_ERR_QUEUE_SIZE:
+        if accepted := self._connection.publish(topic, payload, qos, expiry):
             self.tally["published"] += 1
         return accepted
 

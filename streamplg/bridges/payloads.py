@@ -136,11 +136,15 @@ class Reader:
 def _getter(path: str, absent: Any = None, *, required: bool = False) -> Callable[[Any], Any]:
     """Return what finds `a.b.0` in a document, where a key may itself hold dots."""
     steps = path.split(".")
+    plain = len(steps) == 1 and not path.isdecimal()
 
     def get(document: Any) -> Any:
-        value = document.get(path, ABSENT) if type(document) is dict else ABSENT
-        if value is ABSENT and (len(steps) > 1 or type(document) is list):
+        if plain:
+            value = document.get(path, ABSENT) if type(document) is dict else ABSENT
+        else:
             value = _find(document, steps)
+            if value is ABSENT and type(document) is dict:  # as in {"a": 1, "a.b": 2}
+                value = document.get(path, ABSENT)
         if required and (value is ABSENT or value is None):
             raise DataError(f"has no field {path!r}")
         return absent if value is ABSENT else value
@@ -225,4 +229,5 @@ def _in_seconds(number: float) -> float:
 
 
 def _shown(value: Any, length: int = 40) -> str:
-    return {dict: "an object", list: "a list"}.get(type(value)) or repr(value)[:length]
+    kind = {"dict": "an object", "list": "a list"}.get(type(value).__name__)
+    return kind or repr(value)[:length]
