@@ -6,6 +6,7 @@ import typer
 
 from streamplg.cli import (
     bridges,
+    cluster,
     control,
     demo,
     excite,
@@ -33,6 +34,7 @@ for _command in (
     offline.forecast,
     offline.smooth,
     serving.serve,
+    cluster.cluster,
     feeds.publish,
     feeds.watch,
     bridges.from_json,
