@@ -204,7 +204,10 @@ def _loops() -> list[list[Panel]]:
         f"max by (stream, channel) ({_of(f'loop_{name}', _STREAM)})"
         for name in ("setpoint", "observation", "command")
     )
-    which, name = "For the 20 loops furthest from their setpoints.", "{{stream}} {{channel}}"
+    which, name = (
+        "For each rule's 20 loops furthest from their setpoints.",
+        "{{stream}} {{channel}}",
+    )
     return [
         [
             figure("Loops", "Streams that have a controller.", f"sum({_of('loops')})"),
