@@ -26,7 +26,7 @@ from tests.bridges.parts import Device, Mosquitto, logged, until
 from tests.processes import COMMAND, serving
 from tools.timing import duration, print_table
 
-LINES, MESSAGES, ROUNDS = 100_000, 15_000, 2
+LINES, MESSAGES, ROUNDS = 100_000, 15_000, 3
 BY_HAND = [sys.executable, "-m", "tools.peers.bridges"]
 PICK = {"numbers": [], "objects": ["-y", "env.temp", "-y", "env.rh", "--time", "at"]}
 NAMES = (f"s{number}" for number in itertools.count())

@@ -1,4 +1,3 @@
-import math
 import subprocess
 import sys
 
@@ -32,7 +31,7 @@ def test_the_sensor(node):
     script = EXAMPLES / "sensor.py"
     with sp.Subscriber("wave", node.publish) as results:
         subprocess.run([sys.executable, script, node.listen], check=True, timeout=PATIENCE)
-        assert [m["y"] for m in forecasts(results, 100)] == [math.sin(k / 5) for k in range(100)]
+        assert [m["y"] for m in forecasts(results, 100)] == [20.5 + k % 8 for k in range(100)]
 
 
 def test_the_publisher_in_c(node, program, tmp_path):

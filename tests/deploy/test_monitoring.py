@@ -16,7 +16,6 @@ RULES = FOLDER / "prometheus/alerts.yml"
 ALERTS = yaml.safe_load(RULES.read_text())["groups"][0]["rules"]
 
 
-@pytest.mark.filterwarnings("ignore:Prefer using dashboardv2")  # which older Grafanas cannot load
 def test_the_committed_files_are_the_generated_ones():
     committed = {str(path.relative_to(FOLDER)): path.read_text() for path in FOLDER.glob("*/*")}
     assert committed == generated(), "run python -m tools.monitoring"
