@@ -5,6 +5,7 @@ import sys
 import typer
 
 from streamplg.cli import (
+    bridges,
     cluster,
     control,
     demo,
@@ -36,6 +37,9 @@ for _command in (
     cluster.cluster,
     feeds.publish,
     feeds.watch,
+    bridges.from_json,
+    bridges.from_mqtt,
+    bridges.to_mqtt,
     control.rehearse,
     export.export_c,
     feeds.replay,
