@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from streamplg.cli import control, demo, excite, export, feeds, models, offline, serving
+from streamplg.cli import control, dashboard, demo, excite, export, feeds, models, offline, serving
 from streamplg.errors import StreamplgError
 
 app = typer.Typer(
@@ -24,6 +24,7 @@ for _command in (
     serving.serve,
     feeds.publish,
     feeds.watch,
+    dashboard.dashboard,
     control.rehearse,
     export.export_c,
     control.steer,

@@ -1,0 +1,5 @@
+import { startFleet } from "./fleet.js";
+import { startStream } from "./stream.js";
+
+startFleet();
+startStream();
