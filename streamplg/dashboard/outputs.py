@@ -1,13 +1,15 @@
 """A subscription to a node's events, and to the other outputs of a changing set of streams."""
 
+import contextlib
 import secrets
 import time
-from collections.abc import Iterator
+from collections import Counter
 
 import msgspec
 import zmq
 
 from streamplg import wire
+from streamplg.dashboard.history import TICKS
 from streamplg.service.client import Link, Message, _singles, _unpacked
 from streamplg.service.sockets import HELLO
 
@@ -44,47 +46,47 @@ class Outputs(Link):
         self.greeted, self._hello = False, HELLO + secrets.token_hex(8).encode() + b"\0"
         self._subscribe()
 
-    def take(self, seconds: float) -> Iterator[Message]:
-        """Yield the messages that wait, for at most this long."""
-        end = time.monotonic() + seconds
-        while time.monotonic() < end:
-            try:
-                frame = self._socket.recv(zmq.NOBLOCK)
-            except zmq.Again:
-                return
-            if frame.startswith(HELLO):
-                self.greeted |= frame.startswith(self._hello)
-            else:
-                yield from self._open(frame)
+    def take(self, seconds: float) -> list[Message]:
+        """Return the messages that wait, or those that can be fetched in this time.
 
-    def _open(self, frame: bytes) -> Iterator[Message]:
-        split = frame.index(b"\0") + 1
-        kind, _, name = frame[: split - 1].decode().partition("/")
-        names, topic = [name], None
-        if kind == "tick-forecasts":
+        Of a fast stream only the newest are decoded, so that no backlog builds up in the node.
+        """
+        frames, end = [], time.monotonic() + seconds
+        with contextlib.suppress(zmq.Again):
+            while time.monotonic() < end:
+                frames.append(self._socket.recv(zmq.NOBLOCK))
+        messages: list[Message] = []
+        counts: Counter[bytes] = Counter()
+        for frame in reversed(frames):
+            topic = frame[: frame.index(b"\0") + 1]
+            if topic.startswith(HELLO):
+                self.greeted |= topic == self._hello
+            elif counts[topic] < TICKS:
+                opened = self._open(topic, frame)
+                counts[topic] += len(opened)
+                messages += reversed(opened)
+        return messages[::-1]
+
+    def _open(self, topic: bytes, frame: bytes) -> list[Message]:
+        kind, _, name = topic[:-1].decode().partition("/")
+        names, label = [name], None
+        if topic.startswith(_ANY_TICK):
             # Most parts of a large tick name none of our streams, and are not worth decoding.
-            topic = frame[:split]
-            names = [
-                name
-                for name, sought in self._ticks.items()
-                if sought in (topic, _ANY_TICK) and wire.encode(name) in frame
-            ]
+            label = topic
+            sought = (name for name, where in self._ticks.items() if where in (label, _ANY_TICK))
+            names = [name for name in sought if wire.encode(name) in frame]
             if not names:
-                return
-        message = {
-            "type": kind,
-            "stream": name,
-            **msgspec.msgpack.decode(memoryview(frame)[split:]),
-        }
-        singles = [message]
-        if "shape" in message:
-            batch = _unpacked(message)
-            singles = [single for name in names for single in _singles(batch, name)]
-        for single in singles:
-            if single["type"] == "forecast" and self._ticks.get(single["stream"], topic) != topic:
-                self._ticks[single["stream"]] = topic
+                return []
+        body = msgspec.msgpack.decode(memoryview(frame)[len(topic) :])
+        messages = [{"type": kind, "stream": name, **body}]
+        if "shape" in body:
+            batch = _unpacked(messages[0])
+            messages = [single for name in names for single in _singles(batch, name)]
+        for name in {message["stream"] for message in messages if message["type"] == "forecast"}:
+            if self._ticks.get(name, label) != label:
+                self._ticks[name] = label
                 self._subscribe()
-            yield single
+        return messages
 
     def _subscribe(self) -> None:
         topics = {wire.topic(kind, name) for kind in _OWN_KINDS for name in self._ticks}
