@@ -65,7 +65,9 @@ def shares(*processes):
     """Return the part of a core that each process takes."""
     before = [cpu_seconds(process.pid) for process in processes]
     time.sleep(PHASE)
-    return [f"{(cpu_seconds(p.pid) - b) / PHASE:.1%}" for p, b in zip(processes, before, strict=True)]
+    return [
+        f"{(cpu_seconds(p.pid) - b) / PHASE:.1%}" for p, b in zip(processes, before, strict=True)
+    ]
 
 
 def visit(page, name):
@@ -86,7 +88,10 @@ def memory(page, board):
     tab = page.context.new_cdp_session(page)
     browser = page.context.browser.new_browser_cdp_session()
     tab.send("HeapProfiler.collectGarbage")
-    heap, nodes = tab.send("Runtime.getHeapUsage")["usedSize"], tab.send("Memory.getDOMCounters")["nodes"]
+    heap, nodes = (
+        tab.send("Runtime.getHeapUsage")["usedSize"],
+        tab.send("Memory.getDOMCounters")["nodes"],
+    )
     processes = browser.send("SystemInfo.getProcessInfo")["processInfo"]
     renderer = max(resident_mb(p["id"]) for p in processes if p["type"] == "renderer")
     tab.detach()

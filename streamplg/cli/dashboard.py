@@ -6,9 +6,12 @@ from typing import Annotated
 from typer import Option
 
 from streamplg import wire
+from streamplg.cli.key_options import KeyOptions, takes_keys
 
 
+@takes_keys
 def dashboard(
+    keys: KeyOptions,
     publish: Annotated[
         str, Option("--from", metavar="ENDPOINT", help="The node's --publish endpoint.")
     ] = wire.DEFAULT_PUBLISH,
@@ -35,7 +38,7 @@ def dashboard(
     """Serve a live, read-only web page about a node. Once it is ready, it prints its address."""
     from streamplg.dashboard import Monitor, serve
 
-    monitor = Monitor(publish, requests, keep or ())
+    monitor = Monitor(publish, requests, keep or (), keys.load())
     with contextlib.suppress(KeyboardInterrupt):
         serve(
             monitor, bind, lambda url: print(url, flush=True), hosts=host or (), insecure=insecure

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import itertools
 import math
 import time
@@ -17,11 +18,13 @@ from streamplg.dashboard.history import History, View
 from streamplg.dashboard.outputs import Outputs
 from streamplg.errors import LinkError
 from streamplg.service.client import Message, checked_name, request
+from streamplg.service.keys import Keys
 
 MAX_FOLLOWED = 32  # streams, beside those that are kept
 _LINGER = 120.0  # seconds for which a stream is followed after the last look at it
 _PERIOD = 1.0  # seconds between questions to the node
 _PATIENCE = 3.0  # seconds without an answer before the node counts as gone
+_RETRY = 10.0  # seconds between questions about a stream that the node lacks
 _SLICE = 0.03  # seconds; outputs get at most every other slice, and pages the rest
 _PAGE = 50  # rows of the fleet
 _EVENTS, _EVENTS_SHOWN = 10_000, 30
@@ -39,20 +42,28 @@ class _Followed:
     until: float
     history: History = field(default_factory=History)
     heard: int = 0  # the history's count at the last status
+    asked: float = -math.inf
     error: str | None = None  # why the node gave no status
+
+    @property
+    def is_known(self) -> bool:
+        """Whether the node has the stream. It logs and counts each question about one it lacks."""
+        return self.history.heard > self.heard or (bool(self.history.status) and not self.error)
 
 
 class Monitor:
     """Follows the streams that are looked at, and those named in `keep` all the time."""
 
-    def __init__(self, publish: str, requests: str, keep: Collection[str] = ()) -> None:
-        self._publish, self._requests = publish, requests
+    def __init__(
+        self, publish: str, requests: str, keep: Collection[str] = (), keys: Keys | None = None
+    ) -> None:
+        self._request = functools.partial(request, endpoint=requests, timeout=_PATIENCE, keys=keys)
         self._keep = set(map(checked_name, keep))
-        self._outputs = Outputs(publish)
+        self._outputs = Outputs(publish, keys)
         self._followed: dict[str, _Followed] = {}
         self._events: deque[Message] = deque(maxlen=_EVENTS)  # the newest first
         self._pages: dict[FleetPage, asyncio.Task[Message]] = {}
-        self._node: Message = {"state": "connecting", "publish": publish, "requests": requests}
+        self._node: Message = {"state": "connecting", "publish": publish}
         for name in self._keep:
             self._follow(name)
 
@@ -76,9 +87,9 @@ class Monitor:
         """Return all that is known of a stream, and follow it for a while."""
         if not wire.is_name(view.name):
             return {"error": "no stream can have this name"}
-        is_new = view.name not in self._followed
         followed = self._follow(view.name)
-        if is_new and self._node["state"] != "gone":
+        overdue = time.monotonic() > followed.asked + _RETRY
+        if overdue and not followed.is_known and self._node["state"] != "gone":
             await self._ask_status(view.name, followed)
         history = followed.history
         return {
@@ -128,7 +139,7 @@ class Monitor:
             for name, followed in list(self._followed.items()):
                 if name in self._followed and followed.until < now:
                     self._drop(name)
-                elif self._node["state"] != "gone":
+                elif followed.is_known and self._node["state"] != "gone":
                     await self._ask_status(name, followed)
             await asyncio.sleep(_PERIOD)
 
@@ -144,12 +155,12 @@ class Monitor:
         self._node |= status | {"state": "mute" if mute else "live", "time": now, "rate": rate}
 
     async def _ask_status(self, name: str, followed: _Followed) -> None:
-        history = followed.history
+        history, followed.asked = followed.history, time.monotonic()
         events, samples = history.events, history.status.get("samples", math.inf)
         try:
             history.update(await self._ask("status", name))
         except LinkError as error:
-            followed.error = str(error)
+            followed.heard, followed.error = history.heard, str(error)
             return
         if history.events == events:  # else the answer may be older than an event
             history.settle_alarms()
@@ -159,4 +170,4 @@ class Monitor:
         followed.heard, followed.error = history.heard, None
 
     async def _ask(self, kind: str, name: str = "", fields: Message | None = None) -> Message:
-        return await asyncio.to_thread(request, kind, name, fields, self._requests, _PATIENCE)
+        return await asyncio.to_thread(self._request, kind, name, fields)

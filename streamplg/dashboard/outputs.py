@@ -5,12 +5,12 @@ import secrets
 import time
 from collections import Counter
 
-import msgspec
 import zmq
 
 from streamplg import wire
 from streamplg.dashboard.history import TICKS
-from streamplg.service.client import Link, Message, _singles, _unpacked
+from streamplg.service.client import Link, Message, messages_in
+from streamplg.service.keys import Keys
 from streamplg.service.sockets import HELLO
 
 _OWN_KINDS = ("forecast", "forecasts", "command", "shadow")
@@ -25,8 +25,8 @@ class Outputs(Link):
     tell. So all labels are heard until a stream has turned up, and from then on only its own.
     """
 
-    def __init__(self, endpoint: str) -> None:
-        super().__init__(zmq.SUB, endpoint, 0, rcvhwm=_QUEUE, sndhwm=0)
+    def __init__(self, endpoint: str, keys: Keys | None) -> None:
+        super().__init__(zmq.SUB, endpoint, 0, keys, rcvhwm=_QUEUE, sndhwm=0)
         self.greeted = False  # whether the node has answered the latest `greet`
         self._ticks: dict[str, bytes | None] = {}  # each stream's topic among the tick answers
         self._topics: set[bytes] = set()
@@ -68,20 +68,13 @@ class Outputs(Link):
         return messages[::-1]
 
     def _open(self, topic: bytes, frame: bytes) -> list[Message]:
-        kind, _, name = topic[:-1].decode().partition("/")
-        names, label = [name], None
         if topic.startswith(_ANY_TICK):
             # Most parts of a large tick name none of our streams, and are not worth decoding.
-            label = topic
-            sought = (name for name, where in self._ticks.items() if where in (label, _ANY_TICK))
-            names = [name for name in sought if wire.encode(name) in frame]
-            if not names:
-                return []
-        body = msgspec.msgpack.decode(memoryview(frame)[len(topic) :])
-        messages = [{"type": kind, "stream": name, **body}]
-        if "shape" in body:
-            batch = _unpacked(messages[0])
-            messages = [single for name in names for single in _singles(batch, name)]
+            sought = (name for name, where in self._ticks.items() if where in (topic, _ANY_TICK))
+            named = [name for name in sought if wire.encode(name) in frame]
+            label, messages = topic, [each for name in named for each in messages_in(frame, name)]
+        else:
+            label, messages = None, messages_in(frame)
         for name in {message["stream"] for message in messages if message["type"] == "forecast"}:
             if self._ticks.get(name, label) != label:
                 self._ticks[name] = label

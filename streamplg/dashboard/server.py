@@ -99,7 +99,7 @@ def serve(
         parts = urlsplit(f"//{bind}")
         if not parts.hostname or parts.port is None:
             raise ValueError("it must be HOST:PORT")
-        if not (insecure or parts.hostname == "localhost" or is_local(f"tcp://{bind}")):
+        if not (insecure or is_local(f"tcp://{bind}")):
             raise ConfigError(
                 f"cannot serve on {bind}: anyone who reached it could read every stream; "
                 "bind 127.0.0.1, or pass --insecure on a network that you trust"
