@@ -39,5 +39,5 @@ def wait_for_points(page, name, count):
         """([name, count]) => document.getElementById("name").textContent === name &&
         Bokeh.documents[0].get_model_by_name("past").data.y.filter(Number.isFinite).length >= count
         """,
-        arg=[name, count],
+        arg=[name, int(count)],
     )

@@ -23,7 +23,9 @@ def run(*arguments, **options):
 @contextlib.contextmanager
 def started(*arguments, **options):
     command, pipe = [*COMMAND, *map(str, arguments)], subprocess.PIPE
-    with subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True, **options) as process:
+    with subprocess.Popen(
+        command, text=True, **({"stdout": pipe, "stderr": pipe} | options)
+    ) as process:
         try:
             yield process
         finally:
@@ -46,6 +48,16 @@ def serving(*arguments, **options):
         assert ready, node.stderr.read()
         vars(node).update(json.loads(ready))
         yield node
+
+
+@contextlib.contextmanager
+def dashboard(node, *arguments):
+    """Yield the process of a node's ready dashboard, with its `url`."""
+    ends = ["--from", node.publish, "--requests", node.requests]
+    with started("dashboard", *ends, "--bind", "127.0.0.1:0", *arguments) as board:
+        board.url = board.stdout.readline().strip()
+        assert board.url, board.stderr.read()
+        yield board
 
 
 def same_ports(node):

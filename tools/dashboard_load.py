@@ -103,8 +103,7 @@ def main(minutes):
     with contextlib.ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         MODEL.save(folder / "model.json")
-        options = ["--model", folder / "model.json", "--state-dir", folder / "state"]
-        node = stack.enter_context(serving(*options, stderr=None))
+        node = stack.enter_context(serving("--model", folder / "model.json", stderr=None))
         stack.enter_context(feeding(node.requests))
         time.sleep(5)
         costs = [["no dashboard", *shares(node), ""]]

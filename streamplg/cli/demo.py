@@ -1,5 +1,6 @@
 """`demo`."""
 
+import contextlib
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -9,30 +10,52 @@ from streamplg.cli.terminal import console, table
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
+    from streamplg.demo.show import Show
     from streamplg.demo.trace import Trace
 
 _BARS = "▁▂▃▄▅▆▇█"
 _WIDTH = 56
 
 
-def demo(seconds: Annotated[float, Option(min=1, help="How long it runs.")] = 20) -> None:
-    """Control a simulated heater, and learn a real flow sensor online, through a real node."""
+def demo(
+    seconds: Annotated[
+        float | None,
+        Option(min=1, help="How long it runs.  [default: 180 in a terminal, or else 20]"),
+    ] = None,
+) -> None:
+    """Control a heater, learn a flow sensor and catch a pump's fault, with a node and its page."""
     from rich.live import Live
 
-    from streamplg.demo import HEATER_SETPOINT, running
+    from streamplg.demo import running
 
     errors = console(stderr=True)
-    errors.print("Starting a node and two sensors. The first start compiles, so it takes longer.")
-    with running(seconds) as show, Live(console=errors, transient=True, auto_refresh=False) as live:
-        errors.print(f"Metrics: http://{show.metrics}/metrics")
-        while show.advance(0.1):
-            live.update(_view(show.heater, show.flow), refresh=True)
+    seconds = seconds or (180 if errors.is_terminal else 20)
+    errors.print("Starting a node and three sensors. The first start compiles, so takes longer.")
+    with running(seconds) as show, contextlib.suppress(KeyboardInterrupt):
+        errors.print(
+            f"Dashboard: {show.dashboard}  (for {seconds:g} s; Ctrl-C ends it sooner)\n"
+            f"Metrics:   http://{show.endpoints['metrics']}/metrics\n"
+            f"Requests:  {show.endpoints['requests']}"
+        )
+        with Live(console=errors, transient=True, auto_refresh=False) as live:
+            while show.advance(0.1):
+                live.update(_view(show.heater, show.flow), refresh=True)
+    if show.heater.can_be_scored and show.flow.can_be_scored:
+        _summarise(show)
+
+
+def _summarise(show: "Show") -> None:
+    from streamplg.demo import HEATER_SETPOINT
+
     heater, flow = show.heater, show.flow
     print(
         f"heater: PLQG took it from {heater.y[0]:.1f} °C to {heater.y[-1]:.1f} °C, for a setpoint "
         f"of {HEATER_SETPOINT:.1f} °C, with a draught from half time.\n"
-        f"flow: a PSIM learned {len(flow.y):,} hourly readings of a water pipe from nothing.\n"
+        f"flow: a PSIM learned {len(flow.y):,} hourly readings of a water pipe from nothing."
     )
+    if alarms := ", ".join(f"{count} {kind}" for kind, count in show.pump_alarms.items()):
+        print(f"pump: its pressure gauge sticks now and then. The alarms raised: {alarms}.")
+    print()
     rows = [
         (name, len(trace.means), steps, *trace.errors(steps))
         for name, trace in (("heater, °C", heater), ("flow, l/s", flow))

@@ -18,7 +18,6 @@ from streamplg.service.client import Message
 TICKS = 1000  # that are kept
 _NUMBERS = 2**20  # of forecasts that are kept, so that a wide stream keeps fewer ticks
 _PROGRESS = 400  # points of a learning curve
-_MOMENTARY = ("restart", "model")  # events that are never cleared
 _Z50, _Z95 = 0.6745, 1.96
 
 Columns = dict[str, list[Any]]
@@ -62,7 +61,7 @@ class History:
         self._raised: dict[str, _Alarm] = {}
         self._restarts: deque[int] = deque(maxlen=TICKS)
         self._progress: list[tuple[int, dict[str, float | None]]] = []
-        self._offset, self._boot = 0, None
+        self._offset, self._boot, self._restarting = 0, None, False
 
     def add(self, message: Message) -> None:
         """Take one of the node's outputs for this stream."""
@@ -73,7 +72,9 @@ class History:
             if self._commands and self._commands[-1][0] == place:
                 self._commands.pop()
             self._commands.append((place, _numbers(message["u"])))
-        elif message["kind"] not in _MOMENTARY:
+        elif message["kind"] == "restart":
+            self._restarting = True
+        elif message["kind"] != "model":
             self.events += 1
             place = max(message["seq"] + self._offset, self._latest - TICKS)
             self._set_alarm(message["kind"], message["active"], place)
@@ -128,11 +129,11 @@ class History:
         self.heard += 1
         seq, y = message["seq"], _numbers(message["y"])
         if self._ticks and (message["boot"] != self._boot or seq <= self._ticks[-1].seq):
-            if message["boot"] == self._boot and self._holds(seq, y):
+            if message["boot"] == self._boot and not self._restarting and self._holds(seq, y):
                 return  # a node repeats some outputs after its own restart
             self._restarts.append(self._latest + 1)
             self._offset = self._latest + 1 - seq
-        self._boot = message["boot"]
+        self._boot, self._restarting = message["boot"], False
         mean, std = _numbers(message["mean"]), _numbers(message["std"])
         u, setpoint = _numbers(message["u"]), _numbers(self.status.get("setpoint"))
         self._ticks.append(_Tick(seq + self._offset, seq, y, u, setpoint, mean, std))

@@ -23,7 +23,7 @@ from streamplg.service.keys import Keys
 MAX_FOLLOWED = 32  # streams, beside those that are kept
 _LINGER = 120.0  # seconds for which a stream is followed after the last look at it
 _PERIOD = 1.0  # seconds between questions to the node
-_PATIENCE = 3.0  # seconds without an answer before the node counts as gone
+_PATIENCE = 2.0  # seconds without an answer before the node counts as gone
 _RETRY = 10.0  # seconds between questions about a stream that the node lacks
 _SLICE = 0.03  # seconds; outputs get at most every other slice, and pages the rest
 _PAGE = 50  # rows of the fleet

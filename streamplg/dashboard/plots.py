@@ -3,7 +3,7 @@
 from typing import Any
 
 from bokeh.embed import json_item
-from bokeh.models import ColumnDataSource, HoverTool, PrintfTickFormatter, Range1d, Span
+from bokeh.models import ColumnDataSource, HoverTool, NoOverlap, PrintfTickFormatter, Range1d, Span
 from bokeh.plotting import figure
 
 from streamplg.dashboard.history import History, View
@@ -44,7 +44,7 @@ def _plot(x_label: str, height: int, **options: Any) -> figure:
 def _timeline(height: int, past: ColumnDataSource, **tips: str) -> figure:
     """Return a plot over ticks that shows alarms and restarts, and these columns on hover."""
     result = _plot("ticks from the latest sample", height)
-    result.vstrip("left", "right", source=_source("alarms"), color=RED, alpha=0.13, line_color=None)
+    result.vstrip("left", "right", source=_source("alarms"), color=RED, alpha=0.09, line_color=None)
     result.vspan("x", source=_source("restarts"), color=GREY, line_dash="dotted", line_width=2)
     target = result.vspan("x", source=past, line_alpha=0)
     rows = [("tick", "@seq{0}"), *((label, f"@{column}") for column, label in tips.items())]
@@ -88,5 +88,7 @@ def _progress() -> figure:
     result.add_layout(Span(location=1, dimension="width", line_color=GREY, line_dash="dashed"))
     source = _source("progress", "color", "width")
     result.multi_line("samples", "ratio", source=source, color="color", line_width="width")
+    result.yaxis.ticker = [step * 10.0**power for power in range(-9, 10) for step in (1, 3)]
+    result.yaxis.major_label_policy = NoOverlap()
     result.yaxis.formatter = PrintfTickFormatter(format="%g")
     return result

@@ -1,4 +1,4 @@
-"""The demo: a node and two sensors as processes of their own, and a watcher."""
+"""The demo: a node, three sensors and a dashboard as processes of their own, and a watcher."""
 
 from streamplg.demo.parts import HEATER_SETPOINT
 from streamplg.demo.show import running

@@ -5,39 +5,24 @@ import queue
 import sys
 import threading
 import time
-from collections import deque
 from collections.abc import Iterator
 
 import msgspec
 import numpy as np
 
 import streamplg as sp
+from streamplg.demo.plants import ROOM, Heater, pump_samples
+from streamplg.records import Signals
 from streamplg.service.client import TIMEOUT
 
 HEATER_SETPOINT = 50.0
 HEATER_TICKS = 1200
-_ROOM, _DRAUGHT = 21.0, 6.0  # °C
-
-
-class Heater:
-    """0.8 °C for each % of power, with a time constant of 120 ticks and 4 ticks of dead time."""
-
-    def __init__(self, seed: int) -> None:
-        self.ambient = self._temperature = _ROOM
-        self._on_the_way = deque([0.0] * 4)
-        self._rng = np.random.default_rng(seed)
-
-    def measure(self) -> float:
-        return self._temperature + 0.1 * self._rng.standard_normal()
-
-    def apply(self, power: float) -> None:
-        self._on_the_way.append(power)
-        rest = self.ambient + 0.8 * self._on_the_way.popleft()
-        self._temperature += (rest - self._temperature) / 120
+_DRAUGHT = 6.0  # °C
+_PUMP_RATE = 15  # Hz, however long the demo is
 
 
 def node() -> None:
-    """Fit a model to a logged test of the heater, and serve it beside an online PSIM."""
+    """Fit a model to a logged test of the heater, and serve it beside online PSIMs."""
     from streamplg.node import Setup, recipe
     from streamplg.service.config import Config
     from streamplg.service.ports import Endpoints
@@ -48,23 +33,33 @@ def node() -> None:
     for power in powers:
         readings.append(plant.measure())
         plant.apply(power)
-    model = sp.fit(sp.Record(readings, powers))
+    model = sp.fit(sp.Record(readings, powers, observations=["temperature"], actions=["power"]))
     control = {"setpoint": HEATER_SETPOINT, "limits": (0.0, 100.0), "safe": 0.0, "ttl": TIMEOUT}
-    config = Config(Setup([recipe("heater", model, control=control), recipe("flow")]))
+    untrained = sp.PSIM(observations=2, actions=1)
+    untrained.signals = Signals.of(2, 1, None, ["pressure", "temperature"], ["speed"])
+    recipes = [recipe("heater", model, control=control), recipe("pump", untrained), recipe("*")]
+    config = Config(Setup(recipes))
     anywhere = "tcp://127.0.0.1:*"
     with Server(lambda: config, Endpoints(anywhere, anywhere, anywhere, "127.0.0.1:0")) as server:
         server.run(lambda: _report(server.endpoints))
 
 
+def dashboard() -> None:
+    from streamplg.dashboard import Monitor, serve
+
+    endpoints, _ = _cue()
+    monitor = Monitor(endpoints["publish"], endpoints["requests"], ("heater", "flow", "pump"))
+    serve(monitor, "127.0.0.1:0", _report)
+
+
 def heater() -> None:
-    listen, publish, seconds = _cue()
+    endpoints, seconds = _cue()
     plant, power = Heater(seed=3), 0.0
-    with sp.Subscriber("heater", publish) as results, sp.Publisher(listen) as sensor:
+    results = sp.Subscriber("heater", endpoints["publish"])
+    with results, sp.Publisher(endpoints["listen"]) as sensor:
         for tick in _paced(HEATER_TICKS, seconds):
-            plant.ambient = _ROOM - _DRAUGHT * (tick >= HEATER_TICKS // 2)
-            y = plant.measure()
-            _report((y, power))
-            sensor.sample("heater", y, power)
+            plant.ambient = ROOM - _DRAUGHT * (tick >= HEATER_TICKS // 2)
+            sensor.sample("heater", plant.measure(), power)
             plant.apply(power)
             power = next(message for message in results if message["type"] == "command")["u"][0]
 
@@ -73,11 +68,19 @@ def flow() -> None:
     from river.datasets import WaterFlow
 
     readings = [y for _, y in WaterFlow()]
-    listen, _, seconds = _cue()
-    with sp.Publisher(listen) as sensor:
+    endpoints, seconds = _cue()
+    with sp.Publisher(endpoints["listen"]) as sensor:
         for tick in _paced(len(readings), seconds):
-            _report((readings[tick], 0.0))
             sensor.sample("flow", readings[tick])
+
+
+def pump() -> None:
+    endpoints, _ = _cue()
+    with sp.Publisher(endpoints["listen"]) as sensor:
+        for tick, sample in enumerate(pump_samples(seed=4)):
+            if sample:
+                sensor.sample("pump", *sample, seq=tick)
+            time.sleep(1 / _PUMP_RATE)
 
 
 def _paced(ticks: int, seconds: float) -> Iterator[int]:
@@ -93,8 +96,9 @@ def _report(value: object) -> None:
     os.write(sys.stdout.fileno(), msgspec.json.encode(value) + b"\n")
 
 
-def _cue() -> tuple[str, str, float]:
-    return msgspec.json.decode(_orders.get(), type=tuple[str, str, float])
+def _cue() -> tuple[dict[str, str], float]:
+    """Wait for the node's endpoints, and the seconds that the demo lasts."""
+    return msgspec.json.decode(_orders.get(), type=tuple[dict[str, str], float])
 
 
 _orders: queue.Queue[bytes] = queue.Queue()
@@ -109,4 +113,4 @@ def _follow_parent() -> None:
 
 def main(part: str) -> None:
     threading.Thread(target=_follow_parent, daemon=True).start()
-    {"node": node, "heater": heater, "flow": flow}[part]()
+    {each.__name__: each for each in (node, dashboard, heater, flow, pump)}[part]()

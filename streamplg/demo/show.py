@@ -4,6 +4,7 @@ import contextlib
 import subprocess
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +13,8 @@ import msgspec
 from streamplg.demo.trace import Trace
 from streamplg.errors import LinkError
 from streamplg.service.client import TIMEOUT, Subscriber
+
+_SENSORS = ("heater", "flow", "pump")
 
 
 class _Part:
@@ -37,21 +40,35 @@ class _Part:
             raise LinkError(f"the demo's {self._name} process ended early")
         return msgspec.json.decode(line)
 
+    def check(self) -> None:
+        if self._process.poll():
+            raise LinkError(f"the demo's {self._name} process ended early")
+
     def close(self) -> None:
         with self._process:
             self._process.terminate()
 
 
 class Show:
-    """Pairs each forecast from the node with the sample that the sensor says it sent."""
+    """Gathers the node's forecasts for the heater and the flow, and the pump's alarms."""
 
-    def __init__(self, sensors: dict[str, _Part], results: Subscriber, metrics: str) -> None:
-        self._sensors, self._results, self.metrics = sensors, results, metrics
-        self._traces = {name: Trace(sensor.listen()) for name, sensor in sensors.items()}
-        self.heater, self.flow = self._traces["heater"], self._traces["flow"]
+    def __init__(
+        self,
+        parts: dict[str, _Part],
+        results: Subscriber,
+        endpoints: dict[str, str],
+        dashboard: str,
+    ) -> None:
+        self._parts, self._results = parts, results
+        self.endpoints, self.dashboard = endpoints, dashboard
+        self._traces = {name: Trace(parts[name].listen()) for name in ("heater", "flow")}
+        self.heater, self.flow = self._traces.values()
+        self.pump_alarms: Counter[str] = Counter()
 
     def advance(self, seconds: float) -> bool:
         """Follow the streams for a while. Return whether there is more to come."""
+        for part in self._parts.values():
+            part.check()
         end = time.monotonic() + seconds
         while any(len(trace.y) < trace.ticks for trace in self._traces.values()):
             if time.monotonic() > end:
@@ -59,24 +76,25 @@ class Show:
             message = self._results.receive(TIMEOUT)
             if message is None:
                 raise LinkError("the demo's node has fallen silent")
-            if message["type"] == "forecast":
-                trace = self._traces[message["stream"]]
-                y, u = self._sensors[message["stream"]].listen()
-                trace.y.append(y)
-                trace.u.append(u)
-                trace.means.append([mean[0] for mean in message["mean"]])
+            kind, name = message["type"], message["stream"]
+            if kind == "forecast" and name in self._traces:
+                self._traces[name].add(message)
+            elif (kind, name) == ("event", "pump") and message["active"]:
+                self.pump_alarms[message["kind"]] += 1
         return False
 
 
 @contextlib.contextmanager
 def running(seconds: float) -> Iterator[Show]:
     with contextlib.ExitStack() as stack:
-        node, heater, flow = (
-            stack.enter_context(contextlib.closing(_Part(name)))
-            for name in ("node", "heater", "flow")
-        )
-        endpoints = node.listen()
+        parts = {
+            name: stack.enter_context(contextlib.closing(_Part(name)))
+            for name in ("node", "dashboard", *_SENSORS)
+        }
+        endpoints = parts["node"].listen()
         results = stack.enter_context(Subscriber(endpoint=endpoints["publish"]))
-        for sensor in (heater, flow):
-            sensor.tell((endpoints["listen"], endpoints["publish"], seconds))
-        yield Show({"heater": heater, "flow": flow}, results, endpoints["metrics"])
+        parts["dashboard"].tell((endpoints, seconds))
+        dashboard = parts["dashboard"].listen()
+        for name in _SENSORS:
+            parts[name].tell((endpoints, seconds))
+        yield Show(parts, results, endpoints, dashboard)

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from streamplg.service.client import Message
+
 _WARM_UP = 20
 
 
@@ -11,6 +13,15 @@ class Trace:
         self.y: list[float] = []
         self.u: list[float] = []
         self.means: list[list[float]] = []
+
+    def add(self, forecast: Message) -> None:
+        self.y.append(forecast["y"])
+        self.u.append(forecast["u"])
+        self.means.append([mean[0] for mean in forecast["mean"]])
+
+    @property
+    def can_be_scored(self) -> bool:
+        return len(self.y) > 2 * _WARM_UP
 
     def errors(self, steps: int) -> tuple[float, float]:
         """Return the RMS error this many steps ahead, and that of repeating the last value."""

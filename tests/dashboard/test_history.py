@@ -50,6 +50,8 @@ def test_a_restart_is_marked_and_a_repeat_is_dropped():
     assert columns["past"]["y"][:-1] == [7, 8, 9, 50, 60]
     assert columns["past"]["seq"][:-1] == [7, 8, 9, 0, 100]
     assert columns["restarts"]["x"] == [-1.5, -0.5]
+    at_rest = told(forecast(0, 1), event("restart", True, 0), forecast(0, 1))
+    assert at_rest.columns(View("a"))["restarts"]["x"] == [-0.5]
 
 
 def test_a_loop_shows_its_setpoint_and_the_last_command_for_each_tick():

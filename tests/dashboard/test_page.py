@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 import streamplg as sp
 from tests.browser import browsing, plotted, wait_for_points
-from tests.processes import dashboard, serving, started
+from tests.processes import dashboard, same_ports, serving, started
 
 MARKUP = "<b>x</b> $$y$$ #&%"
 expect.set_options(timeout=30_000)
@@ -54,21 +54,23 @@ def test_the_demo_shows_its_streams_and_its_fault(page):
         page.locator("#events li", has_text="stuck").get_by_role("link").first.click()
         wait_for_points(page, "pump", 50)
         expect(page.locator("#badges")).to_contain_text("stuck")
-        expect(page.locator("#rows a").first).to_contain_text(re.compile("pump.*stuck"))
+        expect(page.locator("#rows a", has_text="pump")).to_contain_text("stuck")
         expect(page.locator("#alarm-key")).to_contain_text("stuck")
         expect(page.locator("#learners")).to_contain_text("mixture")
         assert max(plotted(page, "fan")["mean"]) < 20  # bar
         page.select_option("#channel", index=1)
-        page.wait_for_function("Bokeh.documents[0].get_model_by_name('fan').data.mean[0] > 20")
+        page.wait_for_function(
+            "() => Bokeh.documents[0].get_model_by_name('fan').data.mean[0] > 20"
+        )
 
         page.set_viewport_size({"width": 360, "height": 700})
-        page.wait_for_function("document.documentElement.scrollWidth === 360")
+        page.wait_for_function("() => document.documentElement.scrollWidth === 360")
         assert page.errors == []
         assert all(address.startswith(url) for address in fetched)
 
 
-def test_it_says_when_the_node_is_gone_and_recovers(page, tmp_path):
-    with serving("--state-dir", tmp_path) as node, dashboard(node, "--keep", "a") as board:
+def test_it_says_when_the_node_is_gone_and_recovers(page):
+    with serving() as node, dashboard(node, "--keep", "a") as board:
         page.goto(board.url)
         expect(page.locator("#count")).to_have_text("The node has no streams yet.")
         with sp.Publisher(node.requests) as sensor:
@@ -77,8 +79,7 @@ def test_it_says_when_the_node_is_gone_and_recovers(page, tmp_path):
         node.kill()
         expect(page.locator("#banner")).to_contain_text("The node is gone")
 
-        ports = ["--publish", node.publish, "--requests", node.requests]
-        with serving("--state-dir", tmp_path, *ports):
+        with serving(*same_ports(node)):
             expect(page.locator("#state")).to_have_text("live")
             expect(page.locator("#banner")).to_be_hidden()
             with sp.Publisher(node.requests) as sensor:

@@ -1,4 +1,4 @@
-"""The dashboard's answers, beside a real node."""
+"""The dashboard's answers, beside a real node that has keys."""
 
 import http.client
 import json
@@ -10,20 +10,32 @@ import pytest
 
 import streamplg as sp
 from streamplg.service.client import request
+from streamplg.service.keys import make_keys
 from tests.processes import PATIENCE, dashboard, run, serving
 
 NAMES = [f"plant/{index:03}" for index in range(120)]
+CONFIG = """
+[security]
+key = "node.key_secret"
+clients = [{key = "page.key", watch = true}, {key = "plant.key", feed = ["*"], watch = true}]
+"""
 
 
 @pytest.fixture(scope="module")
 def node(tmp_path_factory):
-    with serving("--state-dir", tmp_path_factory.mktemp("state")) as node:
+    folder = tmp_path_factory.mktemp("keys")
+    for name in ("node", "page", "plant"):
+        make_keys(folder, name)
+    (folder / "node.toml").write_text(CONFIG)
+    with serving("--config", folder / "node.toml") as node:
+        node.folder, node.keys = folder, sp.Keys(folder / "plant.key_secret", folder / "node.key")
         yield node
 
 
 @pytest.fixture(scope="module")
 def board(node):
-    with dashboard(node, "--host", "Plant.example") as board:
+    keys = ["--key", node.folder / "page.key_secret", "--node-key", node.folder / "node.key"]
+    with dashboard(node, *keys, "--host", "Plant.example") as board:
         until(lambda: ask(board, "fleet")["node"]["state"] == "live")
         yield board
 
@@ -53,7 +65,7 @@ def latest(board, name):
 
 
 def test_a_stream_shows_however_it_is_fed_and_the_fleet_comes_in_pages(node, board):
-    with sp.Publisher(node.requests) as sensors:
+    with sp.Publisher(node.requests, keys=node.keys) as sensors:
         feeds = [
             lambda y: sensors.tick("one", NAMES, y + np.arange(-7, 113), seq=next(ticks)),
             lambda y: sensors.tick("other", ["plant/007"], [y], seq=next(ticks)),
@@ -76,7 +88,7 @@ def test_a_stream_shows_however_it_is_fed_and_the_fleet_comes_in_pages(node, boa
 
 def test_a_stream_that_the_node_lacks_is_not_asked_for_over_and_over(node, board):
     def refusals():
-        return sum(request("status", endpoint=node.requests)["refusals"].values())
+        return sum(request("status", endpoint=node.requests, keys=node.keys)["refusals"].values())
 
     before = refusals()
     for _ in range(3):

@@ -94,7 +94,9 @@ function showLegends(status, { past, alarms, restarts, progress }) {
   const inside = judged.filter((i) => past.low[i] <= past.y[i] && past.y[i] <= past.high[i]);
   write("coverage", judged.length >= 20 && `${count((100 * inside.length) / judged.length)}% came inside`);
 
-  write("progress-title", Object.keys(status.learners).length ? "Learning" : "Accuracy");
+  const learns = Object.keys(status.learners).length > 0;
+  write("progress-title", learns ? "Learning" : "Accuracy");
+  write("progress-note", `error ratio ${learns ? "over all steps" : "one step"} ahead; below 1 is good`);
   const overall = progress.name.map((name) => OVERALL.includes(name));
   progress.color = overall.map((is, i) => (is ? "#0072b2" : LEARNERS[i % LEARNERS.length]));
   progress.width = overall.map((is) => (is ? 3 : 1.2));
