@@ -27,7 +27,7 @@ _PATIENCE = 2.0  # seconds without an answer before the node counts as gone
 _RETRY = 10.0  # seconds between questions about a stream that the node lacks
 _SLICE = 0.03  # seconds; outputs get at most every other slice, and pages the rest
 _PAGE = 50  # rows of the fleet
-_EVENTS, _EVENTS_SHOWN = 10_000, 30
+_EVENTS, _EVENTS_SHOWN = 4000, 30
 
 
 class FleetPage(msgspec.Struct, frozen=True):
@@ -39,7 +39,8 @@ class FleetPage(msgspec.Struct, frozen=True):
 
 @dataclass
 class _Followed:
-    until: float
+    events: deque[Message]  # its own, which a large fleet's would soon push out
+    until: float = 0.0
     history: History = field(default_factory=History)
     heard: int = 0  # the history's count at the last status
     asked: float = -math.inf
@@ -61,7 +62,7 @@ class Monitor:
         self._keep = set(map(checked_name, keep))
         self._outputs = Outputs(publish, keys)
         self._followed: dict[str, _Followed] = {}
-        self._events: deque[Message] = deque(maxlen=_EVENTS)  # the newest first
+        self._events: deque[Message] = deque(maxlen=_EVENTS)
         self._pages: dict[FleetPage, asyncio.Task[Message]] = {}
         self._node: Message = {"state": "connecting", "publish": publish}
         for name in self._keep:
@@ -81,7 +82,8 @@ class Monitor:
                 asyncio.get_running_loop().call_later(_PERIOD, self._pages.pop, page)
             with contextlib.suppress(LinkError):  # the next poll tells why
                 listed = await self._pages[page] | {"offset": page.offset, "limit": _PAGE}
-        return {"node": self._node, "fleet": listed, "events": self._latest_events()}
+        events = list(itertools.islice(reversed(self._events), _EVENTS_SHOWN))
+        return {"node": self._node, "fleet": listed, "events": events}
 
     async def stream(self, view: View) -> Message:
         """Return all that is known of a stream, and follow it for a while."""
@@ -97,7 +99,7 @@ class Monitor:
             "status": history.status or None,
             "horizon": history.horizon,
             "sources": history.columns(view),
-            "events": self._latest_events(view.name),
+            "events": list(reversed(followed.events)),
         }
 
     def _follow(self, name: str) -> _Followed:
@@ -105,7 +107,8 @@ class Monitor:
             passing = self._followed.keys() - self._keep
             if len(passing) >= MAX_FOLLOWED:
                 self._drop(min(passing, key=lambda other: self._followed[other].until))
-            self._followed[name] = _Followed(0.0)
+            own = (event for event in self._events if event["stream"] == name)
+            self._followed[name] = _Followed(deque(own, _EVENTS_SHOWN))
             self._outputs.follow(name)
         followed = self._followed[name]
         followed.until = math.inf if name in self._keep else time.monotonic() + _LINGER
@@ -115,17 +118,16 @@ class Monitor:
         del self._followed[name]
         self._outputs.drop(name)
 
-    def _latest_events(self, name: str | None = None) -> list[Message]:
-        events = (event for event in self._events if name in (None, event["stream"]))
-        return list(itertools.islice(events, _EVENTS_SHOWN))
-
     async def _listen(self) -> None:
         while True:
             for message in self._outputs.take(_SLICE):
-                if message["type"] == "event":
-                    self._events.appendleft(message | {"time": time.time()})
                 if followed := self._followed.get(message["stream"]):
                     followed.history.add(message)
+                if message["type"] == "event":
+                    message["time"] = time.time()
+                    self._events.append(message)
+                    if followed:
+                        followed.events.append(message)
             await asyncio.sleep(_SLICE)
 
     async def _poll(self) -> None:

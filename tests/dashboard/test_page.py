@@ -56,6 +56,7 @@ def test_the_demo_shows_its_streams_and_its_fault(page):
         expect(page.locator("#badges")).to_contain_text("stuck")
         expect(page.locator("#rows a", has_text="pump")).to_contain_text("stuck")
         expect(page.locator("#alarm-key")).to_contain_text("stuck")
+        expect(page.locator("#stream-events")).to_contain_text("pressure has stopped moving")
         expect(page.locator("#learners")).to_contain_text("mixture")
         assert max(plotted(page, "fan")["mean"]) < 20  # bar
         page.select_option("#channel", index=1)
