@@ -48,9 +48,10 @@ def _summarise(show: "Show") -> None:
     from streamplg.demo import HEATER_SETPOINT
 
     heater, flow = show.heater, show.flow
+    draught = ", with a draught from half time" * (2 * len(heater.y) > heater.ticks)
     print(
         f"heater: PLQG took it from {heater.y[0]:.1f} °C to {heater.y[-1]:.1f} °C, for a setpoint "
-        f"of {HEATER_SETPOINT:.1f} °C, with a draught from half time.\n"
+        f"of {HEATER_SETPOINT:.1f} °C{draught}.\n"
         f"flow: a PSIM learned {len(flow.y):,} hourly readings of a water pipe from nothing."
     )
     if alarms := ", ".join(f"{count} {kind}" for kind, count in show.pump_alarms.items()):

@@ -47,8 +47,9 @@ def _timeline(height: int, past: ColumnDataSource, **tips: str) -> figure:
     result.vstrip("left", "right", source=_source("alarms"), color=RED, alpha=0.09, line_color=None)
     result.vspan("x", source=_source("restarts"), color=GREY, line_dash="dotted", line_width=2)
     target = result.vspan("x", source=past, line_alpha=0)
-    rows = [("tick", "@seq{0}"), *((label, f"@{column}") for column, label in tips.items())]
-    result.add_tools(HoverTool(renderers=[target], tooltips=rows, limit=1))
+    rows = [("tick", "@seq{0}"), *((label, f"@{column}{{%.6g}}") for column, label in tips.items())]
+    formats = {f"@{column}": "printf" for column in tips}
+    result.add_tools(HoverTool(renderers=[target], tooltips=rows, formatters=formats, limit=1))
     return result
 
 

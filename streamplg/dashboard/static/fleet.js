@@ -73,12 +73,12 @@ function showRows(fleet) {
 }
 
 function row(stream) {
+  const score = element("span", { className: "ratio" }, ratio(stream.error_ratio));
   return element(
     "a",
     { href: link(stream.name), ariaCurrent: String(stream.name === chosen()) },
     element("span", { className: "name" }, stream.name),
-    element("span", { className: "badges" }, ...badges(stream)),
-    element("span", { className: "ratio" }, ratio(stream.error_ratio)),
+    element("span", { className: "badges" }, ...badges(stream), score),
   );
 }
 

@@ -50,6 +50,7 @@ function facts(status, past) {
   const channel = Number($("channel").value);
   const latest = (column) => number(column.findLast((value) => value !== null));
   const loop = status.mode && { setpoint: number(status.setpoint[channel]), command: latest(past.command) };
+  const idle = document.body.classList.contains("stale") ? null : status.idle;
   const all = {
     latest: latest(past.y),
     ...loop,
@@ -57,7 +58,7 @@ function facts(status, past) {
     samples: count(status.samples),
     missing: count(status.missing),
     ...(status.dt && { tick: duration(status.dt) }),
-    "last heard": status.idle === null ? "–" : status.idle < 2 ? "just now" : `${duration(status.idle)} ago`,
+    "last heard": idle === null ? "–" : idle < 2 ? "just now" : `${duration(idle)} ago`,
     rule: status.rule,
   };
   return Object.entries(all).map(([name, value]) =>
