@@ -23,9 +23,8 @@ def run(*arguments, **options):
 @contextlib.contextmanager
 def started(*arguments, log=subprocess.PIPE, **options):
     command = [*COMMAND, *map(str, arguments)]
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=log, text=True, **options
-    ) as process:
+    options = {"stdout": subprocess.PIPE, "stderr": log, "text": True} | options
+    with subprocess.Popen(command, **options) as process:
         try:
             yield process
         finally:
