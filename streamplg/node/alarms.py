@@ -75,17 +75,11 @@ def settings(
         kinds.discard("limit")
     head = np.empty(stream.SETTINGS_HEAD)
     head[stream.ENABLED] = sum(1 << KINDS.index(kind) for kind in kinds)
-    head[stream.PERIOD] = _budget(alarms, dt) * p * max(len(kinds & {"spike", "drift"}), 1)
+    # Drift has the larger share, as its threshold is the surer while a stream is young.
+    shares = (3.0, 1.5) if kinds >= {"spike", "drift"} else (1.0, 1.0)
+    head[[stream.SPIKE_PERIOD, stream.DRIFT_PERIOD]] = np.multiply(shares, p * _budget(alarms, dt))
     head[stream.ACCEPT_AFTER], head[stream.LEARNS] = alarms.accept_after, learns
     return np.concatenate([head, low, high])
-
-
-def _prior(*, seen: float, count: float, anchor: float, excess: float, threshold: float) -> Array:
-    """Return a tail that starts as if it had seen a few samples."""
-    block = np.empty(tail.TAIL_SIZE)
-    block[[tail.SEEN, tail.COUNT, tail.ANCHOR]] = seen, count, anchor
-    block[[tail.EXCESS, tail.THRESHOLD]] = excess, threshold
-    return block
 
 
 def blank(p: int, l: int, *, learns: bool) -> Array:
@@ -93,18 +87,10 @@ def blank(p: int, l: int, *, learns: bool) -> Array:
     channel = np.zeros(stream.CHANNEL_SIZE)
     channel[stream.ERRORS + errors.SIZE] = errors.SIZE_OF_STD
     channel[stream.ERRORS + errors.UNSETTLED] = errors.SETTLING
-    channel[[stream.FLATNESS + flatness.LAST, stream.FLATNESS + flatness.RESTED_AT]] = math.nan
-    channel[stream.SPIKE_TAIL : stream.DRIFT_TAIL] = _prior(
-        seen=50, count=8, anchor=1.4, excess=0.33, threshold=100
-    )
-    channel[stream.DRIFT_TAIL :] = _prior(seen=200, count=10, anchor=1.5, excess=1.3, threshold=30)
-    blocks = [np.zeros(stream.MEMORY_HEAD), np.tile(channel, p)]
-    if learns:
-        action, frozen = np.zeros(reference.ACTION_SIZE), np.zeros(reference.reference_size(l))
-        action[[reference.LOWEST, reference.HIGHEST]] = math.inf, -math.inf
-        frozen[reference.ORIGIN], frozen[errors.UNSETTLED] = math.nan, errors.SETTLING
-        blocks += [np.tile(action, l), np.tile(frozen, p)]
-    return np.concatenate(blocks)
+    channel[stream.FLATNESS + flatness.LAST] = math.nan
+    channel[stream.SPIKE_TAIL :] = tail.FIRST_ERROR_TAIL + tail.FIRST_PEAK_TAIL
+    references = np.zeros(p * reference.reference_size(l) if learns else 0)
+    return np.concatenate([np.zeros(stream.MEMORY_HEAD), np.tile(channel, p), references])
 
 
 _RAISED = {

@@ -1,8 +1,12 @@
 """The frozen model that a learning stream's drift is judged against.
 
-Each channel has a linear forecast from a constant, its own past and the actions. A signal's past is
+Each channel has a linear forecast from a constant, the actions and its own past. A signal's past is
 a short cascade of delays and averages. The weights are fitted by least squares on healthy samples,
 again each time that their number doubles, and not after `_GROWN` of them.
+
+A reference knows only the actions that it has seen. With R the fit's triangular factor, the
+leverage |R⁻ᵀ a|² of the action features a says how far its forecast may be off through no fault of
+the plant's. That much is forgiven, and actions that are altogether new earn another fit.
 """
 
 import math
@@ -19,18 +23,21 @@ from streamplg.kernels.alarms.errors import (
 )
 from streamplg.kernels.guard import GUARD_SIZE, admits
 from streamplg.kernels.jit import inline, routine
-from streamplg.kernels.memory import Pointer, fill
+from streamplg.kernels.memory import Pointer, copy, fill
 
-# A channel's block: its errors, its guard, these, then features, a scratch row, weights and the
-# triangular factor of the fit. Features are the constant, the channel's past, then each action's.
+# A channel's block is its errors, its guard, these, then n features (the last is the target), a
+# scratch row, the weights, the fit's factor as it grows, and as it was at the last fit.
 _GUARD = ERRORS_SIZE
-ORIGIN, STARTED, LEARNED, FITTED, _FEATURES = range(_GUARD + GUARD_SIZE, _GUARD + GUARD_SIZE + 5)
-# An action's block: the range that the fits have seen, and its first value.
-LOWEST, HIGHEST, _FIRST, ACTION_SIZE = range(4)
+STARTED, LEARNED, FITTED, _DUE, _FEATURES = range(_GUARD + GUARD_SIZE, _GUARD + GUARD_SIZE + 5)
 
 _OWN = 4  # features for a channel's own past
-_GROWN = 2000.0
 _FIRST_FIT = 12.0  # samples for each feature
+_GROWN = 1000.0  # samples
+_NEW = 2.0  # the leverage of actions that the reference knows nothing of
+_LEAN = 1.5  # standard deviations
+_WANDERING = 0.8
+_UNIT_ROOT = 3.0  # about Dickey and Fuller's critical value
+_ROUNDING = 1e-10
 
 
 @inline
@@ -42,7 +49,7 @@ def _depth(l: int) -> int:
 @inline
 def reference_size(l: int) -> int:
     n = 2 + _OWN + _depth(l) * l
-    return _FEATURES + n * (3 + n)
+    return _FEATURES + n * (3 + 2 * n)
 
 
 @routine
@@ -55,97 +62,103 @@ def _push(past: Pointer, depth: int, value: float, started: bool) -> None:
 
 
 @routine
-def _learn(factor: Pointer, row: Pointer, n: int) -> None:
-    """Rotate a row of features, with the target last, into the upper triangle."""
+def _learn(factor: Pointer, row: Pointer, n: int, rounding: float) -> None:
+    """Rotate a row into the factor. What rounding leaves of a redundant feature is dropped."""
     for i in range(n):
         upper = factor + i * n
-        length = math.sqrt(upper[i] ** 2 + row[i] ** 2)
-        if length > 0.0:
+        if abs(row[i]) > rounding * abs(row[i - n]):
+            length = math.hypot(upper[i], row[i])
             cos, sin = upper[i] / length, row[i] / length
             for j in range(i, n):
                 upper[j], row[j] = cos * upper[j] + sin * row[j], cos * row[j] - sin * upper[j]
 
 
 @routine
-def _fit(factor: Pointer, weights: Pointer, n: int) -> None:
-    """Solve for the weights. A feature that only repeats earlier ones gets none."""
+def _fit(
+    factor: Pointer, frozen: Pointer, row: Pointer, weights: Pointer, n: int, pull: float
+) -> float:
+    """Solve for the weights, with one more sample that pulls the sum of the channel's own to 1.
+
+    Return that sum. At 1 the channel has no level of its own to return to.
+    """
+    copy(factor, frozen, n * n)
+    for i in range(n):
+        row[i] = pull * (i >= n - 1 - _OWN)
+    _learn(frozen, row, n, 0.0)
+    total = 0.0
     for i in range(n - 2, -1, -1):
-        upper, squares = factor + i * n, 0.0
+        upper = frozen + i * n
         rest = upper[n - 1]
         for j in range(i + 1, n - 1):
             rest -= upper[j] * weights[j]
-        for j in range(i):
-            squares += factor[j * n + i] ** 2
-        weights[i] = rest / upper[i] if upper[i] ** 2 > 1e-12 * squares else 0.0
-
-
-@inline
-def is_new_ground(actions: Pointer, u: Pointer, l: int) -> bool:
-    """Return whether an action is far outside the range that the references know, and widen it."""
-    new = False
-    for j in range(l):
-        action = actions + j * ACTION_SIZE
-        low, high = action[LOWEST], action[HIGHEST]
-        if low > high:
-            action[LOWEST] = action[HIGHEST] = action[_FIRST] = u[j]
-        elif abs(2.0 * u[j] - low - high) > 3.0 * (high - low):
-            action[LOWEST], action[HIGHEST], new = min(low, u[j]), max(high, u[j]), True
-    return new
-
-
-@inline
-def renew(reference: Pointer, l: int) -> None:
-    """Begin a new reference period. Drift is not judged until its first fit."""
-    fill(reference + LEARNED, 2, 0.0)
-    reference[UNSETTLED] = SETTLING
+        weights[i] = rest / upper[i] if upper[i] else 0.0
+        total += weights[i] * (i >= n - 1 - _OWN)
+    return total
 
 
 @routine
-def compare(
-    reference: Pointer, actions: Pointer, y: float, u: Pointer, l: int, floor: float, drifting: bool
-) -> None:
-    """Take a sample's error from the reference into the errors at the head of its block."""
-    depth, started = _depth(l), reference[STARTED] != 0.0
-    n = 2 + _OWN + depth * l
-    features = reference + _FEATURES
-    row, weights, factor = features + n, features + 2 * n, features + 3 * n
+def _leverage(factor: Pointer, row: Pointer, n: int) -> float:
+    """Return the leverage of the constant and the actions, which lead the features."""
+    total = 0.0
+    for i in range(n - 1 - _OWN):
+        rest = row[i - n]
+        for j in range(i):
+            rest -= factor[j * n + i] * row[j]
+        row[i] = rest / factor[i * n + i] if abs(rest) > _ROUNDING * abs(row[i - n]) else 0.0
+        total += row[i] * row[i]
+    return total
+
+
+@routine
+def compare(reference: Pointer, y: float, u: Pointer, l: int, floor: float, drifting: bool) -> bool:
+    """Take a sample's error into the errors that head the block. Return whether it has one."""
+    depth, started, fitted = _depth(l), reference[STARTED] != 0.0, reference[FITTED]
+    n, features = 2 + _OWN + depth * l, reference + _FEATURES
+    own, row, weights = features + (n - 1 - _OWN), features + n, features + 2 * n
+    factor, frozen = features + 3 * n, features + (3 + n) * n
     for j in range(l):
-        _push(
-            features + (1 + _OWN + depth * j),
-            depth,
-            u[j] - actions[j * ACTION_SIZE + _FIRST],
-            started,
-        )
-    if math.isnan(reference[ORIGIN]):
-        reference[ORIGIN] = y
-    value = y - reference[ORIGIN]
-    if math.isnan(value):
-        value = features[1]
-    elif started:
-        features[0], features[n - 1], error = 1.0, value, value
-        if reference[FITTED] == 0.0:
-            error -= features[1]
-            reference[SIZE] = reference[SIZE] or abs(error)
-        else:
-            for i in range(n - 1):
-                error -= weights[i] * features[i]
-        distance = take_error(reference, error, floor, drifting)
+        _push(features + (1 + depth * j), depth, u[j], started)
+    if math.isnan(y) or not started:
+        _push(own, _OWN, own[0] if started else y, started)
+        reference[STARTED] = not math.isnan(own[0])
+        return False
+
+    features[0], features[n - 1], learned = 1.0, y, reference[LEARNED]
+    error, leverage = y - own[0], 0.0
+    if fitted:
+        error, leverage = y, _leverage(frozen, row, n)
+        for i in range(n - 1):
+            error -= weights[i] * features[i]
+    else:  # the errors of repeating the last value serve the guard
+        reference[SIZE] = reference[SIZE] or abs(error)
+        reference[UNSETTLED], reference[_DUE] = SETTLING, _FIRST_FIT * n
+    known = leverage < _NEW
+    if known:
+        distance = take_error(reference, error, floor, math.sqrt(leverage), drifting)
         if not admits(reference + _GUARD, min(distance, 1e50) ** 2):
-            value = features[1]
-        elif not drifting and reference[FITTED] < _GROWN:
-            if reference[LEARNED] == 0.0:
-                fill(factor, n * n, 0.0)
-            for i in range(n):
-                row[i] = features[i]
-            _learn(factor, row, n)
-            learned = reference[LEARNED] = reference[LEARNED] + 1.0
-            if learned >= max(_FIRST_FIT * n, 2.0 * reference[FITTED]):
-                _fit(factor, weights, n)
-                std = factor[n * n - 1] * math.sqrt(learned + n) / (learned - n)
-                reference[MEAN], reference[SIZE] = 0.0, SIZE_OF_STD * std
-                reference[FITTED] = reference[COUNT] = learned
-                reference[UNSETTLED] = 0.0
-        if reference[FITTED] == 0.0:
-            reference[UNSETTLED] = SETTLING
-    _push(features + 1, _OWN, value, started)
-    reference[STARTED] = started or not math.isnan(y)
+            _push(own, _OWN, own[0], started)
+            return True
+    elif not learned < reference[_DUE] < learned + _FIRST_FIT * n:
+        reference[_DUE] = learned + _FIRST_FIT * n
+
+    if learned < reference[_DUE] and not drifting:
+        if learned == 0.0:
+            fill(factor, n * n, 0.0)
+        copy(features, row, n)
+        _learn(factor, row, n, _ROUNDING)
+        reference[LEARNED] = learned = learned + 1.0
+        if learned == reference[_DUE]:
+            misfit = factor[n * n - 1]
+            std = misfit * math.sqrt(learned + n) / (learned - n)
+            # Least squares finds a level even in a channel that wanders, which then leaves it. So
+            # a fit leans against that, and yields if a unit-root test cannot tell the difference.
+            wanders = _fit(factor, frozen, row, weights, n, _LEAN * std) > _WANDERING
+            if wanders:
+                _fit(factor, frozen, row, weights, n, 1e6 * std)
+                if frozen[n * n - 1] ** 2 - misfit**2 > (_UNIT_ROOT * std) ** 2:
+                    _fit(factor, frozen, row, weights, n, _LEAN * std)
+            reference[MEAN], reference[SIZE], reference[UNSETTLED] = 0.0, SIZE_OF_STD * std, 0.0
+            reference[FITTED] = reference[COUNT] = learned
+            reference[_DUE] = 2.0 * learned if learned < _GROWN else 0.0
+    _push(own, _OWN, y, started)
+    return bool(known and fitted)

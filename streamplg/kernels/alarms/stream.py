@@ -1,7 +1,7 @@
 """Judge one sample of a stream: raise and clear each kind of alarm.
 
-Memory is a head, a block for each channel and, if the stream learns, one for each action and a
-reference for each channel. Settings are a head, then p low limits and p high ones.
+Memory is a head, a block for each channel and, if the stream learns, a reference for each channel.
+Settings are a head, then p low limits and p high ones.
 """
 
 import math
@@ -15,27 +15,30 @@ from streamplg.kernels.alarms.errors import (
     UNSETTLED,
     take_error,
 )
-from streamplg.kernels.alarms.flatness import DIGIT, FLATNESS_SIZE, LAST, MOVES, is_stuck
-from streamplg.kernels.alarms.reference import (
-    ACTION_SIZE,
-    STARTED,
-    compare,
-    is_new_ground,
-    reference_size,
-    renew,
+from streamplg.kernels.alarms.flatness import DIGIT, FLATNESS_SIZE, MOVES, is_stuck
+from streamplg.kernels.alarms.reference import FITTED, LEARNED, STARTED, compare, reference_size
+from streamplg.kernels.alarms.tail import (
+    ANCHOR,
+    GROSS,
+    REVIEW,
+    SEEN,
+    TAIL_SIZE,
+    THRESHOLD,
+    revise_errors,
+    revise_peaks,
 )
-from streamplg.kernels.alarms.tail import ANCHOR, REVIEW, SEEN, TAIL_SIZE, THRESHOLD, revise
 from streamplg.kernels.jit import inline, routine
 from streamplg.kernels.memory import Pointer
 
 KINDS = ("spike", "drift", "stuck", "limit")  # bit k of a mask
 SPIKE, DRIFT, STUCK, LIMIT = range(4)
 
-# Settings. PERIOD is the samples between false alarms of one kind on one channel.
-ENABLED, PERIOD, ACCEPT_AFTER, LEARNS, SETTINGS_HEAD = range(5)
+# Settings. A period is the samples between false alarms of one kind on one channel.
+ENABLED, SPIKE_PERIOD, DRIFT_PERIOD, ACCEPT_AFTER, LEARNS, SETTINGS_HEAD = range(6)
 # The head of the memory. A hold counts down the calm samples that will clear an alarm.
 LIMIT_HOLD, MEMORY_HEAD = range(2)
-# A channel's block. PEAK is the highest that Page-Hinkley's sums have been since all were zero.
+# A channel's block. PEAK is the highest that Page-Hinkley's sums have been since all were zero,
+# and TROUBLED counts the samples of unbroken spike or drift.
 SPIKE_HOLD, DRIFTING, PEAK, TROUBLED, ERRORS = range(5)
 FLATNESS = ERRORS + ERRORS_SIZE
 SPIKE_TAIL = FLATNESS + FLATNESS_SIZE
@@ -44,7 +47,6 @@ CHANNEL_SIZE = DRIFT_TAIL + TAIL_SIZE
 
 CALM = 10.0  # samples
 _CALM_SPIKE = 0.7  # of the threshold
-_CEILING = 1.5  # thresholds: with the sums held there, a drift clears soon after it ends
 
 
 @inline
@@ -56,26 +58,27 @@ def _judge_spike(channel: Pointer, distance: float, period: float) -> None:
         return
     if distance > tail[THRESHOLD]:
         channel[SPIKE_HOLD] = CALM
-    if channel[ERRORS + UNSETTLED] == 0.0 and channel[DRIFTING] == 0.0:
+    if channel[ERRORS + UNSETTLED] + channel[DRIFTING] == 0.0:
         tail[SEEN] += 1.0
-        if distance > tail[ANCHOR] or int(tail[SEEN]) % REVIEW == 0:
-            revise(tail, distance, period, period > 0.0)
+        if distance > tail[ANCHOR] or int(tail[SEEN]) & (REVIEW - 1) == 0:
+            revise_errors(tail, distance, period)
 
 
 @inline
 def _judge_drift(channel: Pointer, errors: Pointer, period: float) -> None:
-    tail, highest = channel + DRIFT_TAIL, max(errors[RISE], errors[FALL], errors[GROWTH])
+    tail, highest = channel + DRIFT_TAIL, max(errors[RISE], max(errors[FALL], errors[GROWTH]))
     peak = max(channel[PEAK], highest)
     if peak > tail[THRESHOLD]:
         channel[DRIFTING] = highest > 0.0
+        # With the sums held down, the alarm clears soon after its cause, however long that lasted.
         for k in range(RISE, GROWTH + 1):
-            errors[k] = min(errors[k], _CEILING * tail[THRESHOLD])
+            errors[k] = min(errors[k], GROSS * tail[THRESHOLD])
     ended = peak * (highest == 0.0)
     channel[PEAK] = peak - ended
     if channel[DRIFTING] == 0.0:
         tail[SEEN] += 1.0
-        if ended > tail[ANCHOR] or (int(tail[SEEN]) % REVIEW == 0):
-            revise(tail, ended, period, period < 0.0)
+        if ended > tail[ANCHOR] or int(tail[SEEN]) & (REVIEW - 1) == 0:
+            revise_peaks(tail, ended, period)
 
 
 @inline
@@ -105,13 +108,9 @@ def watch(
     `expected` and `spread` are the forecast made for this sample, which is scored if `usable`.
     `means` and `stds` are the forecast made after it.
     """
-    enabled, period, learns = int(settings[ENABLED]), settings[PERIOD], settings[LEARNS] != 0.0
-    if enabled == 0:
-        return 0
-    actions = memory + (MEMORY_HEAD + p * CHANNEL_SIZE)
-    new_ground = learns and is_new_ground(actions, u, l)
+    enabled, learns = int(settings[ENABLED]), settings[LEARNS] != 0.0
     active, near = 0, False
-    for i in range(p - 1, -1, -1):
+    for i in range(p - 1 if enabled else -1, -1, -1):
         channel = memory + (MEMORY_HEAD + i * CHANNEL_SIZE)
         flat, errors, value = channel + FLATNESS, channel + ERRORS, y[i]
         moved, floor = flat[MOVES] > 0.0, 0.5 * flat[DIGIT]
@@ -120,23 +119,20 @@ def watch(
         if scored and not stuck and spread[i] > 0.0:
             unit = 1.0 / spread[i]
             error = min(max((value - expected[i]) * unit, -1e100), 1e100)
-            distance = take_error(errors, error, floor * unit if moved else 1.0, drifting)
-            _judge_spike(channel, distance, period)
+            distance = take_error(errors, error, floor * unit if moved else 1.0, 0.0, drifting)
+            _judge_spike(channel, distance, settings[SPIKE_PERIOD])
         if learns:
-            errors = actions + (l * ACTION_SIZE + i * reference_size(l))
-            if new_ground:
-                renew(errors, l)
-            compare(errors, actions, math.nan if stuck else value, u, l, floor, drifting)
-            scored = not math.isnan(value)
+            errors = memory + (MEMORY_HEAD + p * CHANNEL_SIZE + i * reference_size(l))
+            scored = compare(errors, math.nan if stuck else value, u, l, floor, drifting)
         if scored and moved and errors[UNSETTLED] == 0.0:
-            _judge_drift(channel, errors, period)
+            _judge_drift(channel, errors, settings[DRIFT_PERIOD])
         troubled = channel[DRIFTING] + channel[SPIKE_HOLD] > 0.0
         channel[TROUBLED] = (channel[TROUBLED] + 1.0) * troubled
         if channel[TROUBLED] > settings[ACCEPT_AFTER]:
             _forget_trouble(channel, errors)
             channel[ERRORS + UNSETTLED] = SETTLING
             if learns:
-                renew(errors, l)
+                errors[LEARNED] = errors[FITTED] = 0.0
         if stuck:
             _forget_trouble(channel, errors)
 
@@ -167,10 +163,7 @@ def restart(settings: Pointer, memory: Pointer, p: int, l: int) -> None:
     for i in range(p):
         channel = memory + (MEMORY_HEAD + i * CHANNEL_SIZE)
         errors = channel + ERRORS
-        channel[FLATNESS + LAST] = math.nan
         if settings[LEARNS] != 0.0:
-            errors = memory + (
-                MEMORY_HEAD + p * CHANNEL_SIZE + l * ACTION_SIZE + i * reference_size(l)
-            )
+            errors = memory + (MEMORY_HEAD + p * CHANNEL_SIZE + i * reference_size(l))
             errors[STARTED] = 0.0
         _forget_trouble(channel, errors)
