@@ -92,6 +92,14 @@ def _repeats(y: Pointer, last: Pointer, p: int) -> bool:
 
 
 @inline
+def _surprises(row: Pointer, at: Book, y: Pointer, p: int) -> bool:
+    far = False
+    for i in range(p):
+        far |= abs(y[i] - row[at.expected + i]) > 3.0 * row[at.spread + i]
+    return far
+
+
+@inline
 def _score_forecast(row: Pointer, at: Book, y: Pointer, p: int, in_time: bool) -> bool:
     """Average the last forecast's error beside the baseline's. Return whether y has any value."""
     observed = False
@@ -118,6 +126,7 @@ def taker(arithmetic: Arithmetic) -> Take:
     If it is `patient`, a sample after a gap is left as EARLY, since the missing ones may yet come.
     """
     name, unpack, update, predict, restart = arithmetic
+    watch = alarms.watcher(may_learn=name == "psim")
 
     def take(
         params: Array, page: Array, io: Array, count: int, boot: float, now: float, patient: bool
@@ -164,7 +173,9 @@ def taker(arithmetic: Arithmetic) -> Take:
                 slot[SEQ] = 0.0 if math.isnan(row[LAST_SEQ]) else row[LAST_SEQ] + passed
             clock.advance(row, slot[SEQ], time, boot, dt, ticks)
             steady = outcome == TAKEN and not math.isnan(row[at.std])
-            usable = ticks == 1 and not math.isnan(row[at.expected]) and state[WARMING] == 0
+            usable = outcome == TAKEN and not math.isnan(row[at.expected]) and state[WARMING] == 0
+            # The last forecast misses this sample after a gap, or if a new action shows at once.
+            stale = usable and (passed > 1 or _surprises(row, at, y, m.p))
 
             copy(state + HELD, action, m.l)
             between = row + at.last if holds else blank
@@ -173,13 +184,16 @@ def taker(arithmetic: Arithmetic) -> Take:
                     hold(y + m.p, row + at.reported, m.l)
                 hold(row + at.reported, action, m.l)
                 copy(action, state + HELD, m.l)
+                if stale and remaining == 0:
+                    predict(m, state, action, 0, 1, mean, row + at.spread, True)
+                    copy(mean, row + at.expected, m.p)
                 slot[SCORE] = update(m, state, between if remaining else y, state + HELD)
                 steady &= state[STEADY] != 0
             predict(m, state, state + HELD, 0, horizon, mean, row + at.std, not steady)
             slot[STATUS] = state[WARMING]
 
             observed, before = _score_forecast(row, at, y, m.p, ticks == 1), int(row[ALARMS])
-            active = alarms.watch(
+            active = watch(
                 watching,
                 row + at.watch,
                 m.p,

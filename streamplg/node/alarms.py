@@ -100,10 +100,10 @@ _RAISED = {
     "limit": "{channel} is forecast to be beyond its limit",
 }
 _CLEARED = {
-    "spike": "the spike is over",
-    "drift": "the drift is over, or has lasted long enough to be the new normal",
-    "stuck": "no channel is stuck any more",
-    "limit": "the forecast is within its limits again",
+    "spike": "The spike is over.",
+    "drift": "The drift is over, or has lasted long enough to be the new normal.",
+    "stuck": "No channel is stuck any more.",
+    "limit": "The forecast is within its limits again.",
 }
 
 
@@ -112,4 +112,4 @@ def describe(kind: str, active: bool, channel: str, value: float) -> str:
     if not active:
         return _CLEARED[kind]
     reading = "" if math.isnan(value) else f"; it reads {value:g}"
-    return _RAISED[kind].format(channel=channel) + reading
+    return _RAISED[kind].format(channel=channel) + reading + "."

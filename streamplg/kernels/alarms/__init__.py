@@ -4,6 +4,6 @@
 threshold, `reference` is the frozen model of a stream that learns, and `flatness` finds flat lines.
 """
 
-from streamplg.kernels.alarms.stream import KINDS, restart, watch
+from streamplg.kernels.alarms.stream import KINDS, restart, watcher
 
-__all__ = ["KINDS", "restart", "watch"]
+__all__ = ["KINDS", "restart", "watcher"]

@@ -4,7 +4,9 @@ Memory is a head, a block for each channel and, if the stream learns, a referenc
 Settings are a head, then p low limits and p high ones.
 """
 
+import functools
 import math
+from collections.abc import Callable
 
 from streamplg.kernels.alarms.errors import (
     ERRORS_SIZE,
@@ -87,74 +89,80 @@ def _forget_trouble(channel: Pointer, errors: Pointer) -> None:
     errors[RISE] = errors[FALL] = errors[GROWTH] = 0.0
 
 
-@routine
-def watch(
-    settings: Pointer,
-    memory: Pointer,
-    p: int,
-    l: int,
-    y: Pointer,
-    u: Pointer,
-    expected: Pointer,
-    spread: Pointer,
-    means: Pointer,
-    stds: Pointer,
-    horizon: int,
-    usable: bool,
-    culprits: Pointer,
-) -> int:
-    """Take a sample, and return the mask of active alarms. Kind k's channel is in `culprits[k]`.
+@functools.cache
+def watcher(may_learn: bool) -> Callable[..., int]:
+    """Return `watch` for one kind of stream, so that a fixed model compiles no reference."""
 
-    `expected` and `spread` are the forecast made for this sample, which is scored if `usable`.
-    `means` and `stds` are the forecast made after it.
-    """
-    enabled, learns = int(settings[ENABLED]), settings[LEARNS] != 0.0
-    active, near = 0, False
-    for i in range(p - 1 if enabled else -1, -1, -1):
-        channel = memory + (MEMORY_HEAD + i * CHANNEL_SIZE)
-        flat, errors, value = channel + FLATNESS, channel + ERRORS, y[i]
-        moved, floor = flat[MOVES] > 0.0, 0.5 * flat[DIGIT]
-        stuck = is_stuck(flat, value) and enabled >> STUCK & 1 != 0
-        drifting, scored = channel[DRIFTING] != 0.0, usable and not math.isnan(value)
-        if scored and not stuck and spread[i] > 0.0:
-            unit = 1.0 / spread[i]
-            error = min(max((value - expected[i]) * unit, -1e100), 1e100)
-            distance = take_error(errors, error, floor * unit if moved else 1.0, 0.0, drifting)
-            _judge_spike(channel, distance, settings[SPIKE_PERIOD])
-        if learns:
-            errors = memory + (MEMORY_HEAD + p * CHANNEL_SIZE + i * reference_size(l))
-            scored = compare(errors, math.nan if stuck else value, u, l, floor, drifting)
-        if scored and moved and errors[UNSETTLED] == 0.0:
-            _judge_drift(channel, errors, settings[DRIFT_PERIOD])
-        troubled = channel[DRIFTING] + channel[SPIKE_HOLD] > 0.0
-        channel[TROUBLED] = (channel[TROUBLED] + 1.0) * troubled
-        if channel[TROUBLED] > settings[ACCEPT_AFTER]:
-            _forget_trouble(channel, errors)
-            channel[ERRORS + UNSETTLED] = SETTLING
-            if learns:
-                errors[LEARNED] = errors[FITTED] = 0.0
-        if stuck:
-            _forget_trouble(channel, errors)
+    @routine
+    def watch(
+        settings: Pointer,
+        memory: Pointer,
+        p: int,
+        l: int,
+        y: Pointer,
+        u: Pointer,
+        expected: Pointer,
+        spread: Pointer,
+        means: Pointer,
+        stds: Pointer,
+        horizon: int,
+        usable: bool,
+        culprits: Pointer,
+    ) -> int:
+        """Take a sample, and return the mask of active alarms. Kind k's channel is in `culprits[k]`.
 
-        crosses = False
-        if enabled >> LIMIT & 1:
-            low, high = settings[SETTINGS_HEAD + i], settings[SETTINGS_HEAD + p + i]
-            for h in range(horizon):
-                mean = means[h * p + i] if usable else value
-                crosses |= mean < low or mean > high
-                margin = min(stds[i], 0.25 * (high - low))
-                near |= not low + margin <= mean <= high - margin
-        found = (channel[SPIKE_HOLD] > 0.0) | (channel[DRIFTING] > 0.0) << DRIFT
-        found |= stuck << STUCK | crosses << LIMIT
-        if found:
-            active |= found
-            for kind in range(LIMIT + 1):
-                if found >> kind & 1:
-                    culprits[kind] = i
-    if active >> LIMIT or memory[LIMIT_HOLD] > 0.0:
-        memory[LIMIT_HOLD] = CALM if near else memory[LIMIT_HOLD] - 1.0
-        active |= (memory[LIMIT_HOLD] > 0.0) << LIMIT
-    return active & enabled
+        `expected` and `spread` are the forecast made for this sample, which is scored if `usable`.
+        `means` and `stds` are the forecast made after it.
+        """
+        enabled, learns = int(settings[ENABLED]), settings[LEARNS] != 0.0
+        active, near = 0, False
+        for i in range(p - 1 if enabled else -1, -1, -1):
+            channel = memory + (MEMORY_HEAD + i * CHANNEL_SIZE)
+            flat, errors, value = channel + FLATNESS, channel + ERRORS, y[i]
+            moved, floor = flat[MOVES] > 0.0, 0.5 * flat[DIGIT]
+            stuck = is_stuck(flat, value) and enabled >> STUCK & 1 != 0
+            drifting, scored = channel[DRIFTING] != 0.0, usable and not math.isnan(value)
+            if scored and not stuck and spread[i] > 0.0:
+                unit = 1.0 / spread[i]
+                error = min(max((value - expected[i]) * unit, -1e100), 1e100)
+                distance = take_error(errors, error, floor * unit if moved else 1.0, 0.0, drifting)
+                _judge_spike(channel, distance, settings[SPIKE_PERIOD])
+            if may_learn and learns:
+                errors = memory + (MEMORY_HEAD + p * CHANNEL_SIZE + i * reference_size(l))
+                scored = compare(errors, math.nan if stuck else value, u, l, floor, drifting)
+            if scored and moved and errors[UNSETTLED] == 0.0:
+                _judge_drift(channel, errors, settings[DRIFT_PERIOD])
+            troubled = channel[DRIFTING] + channel[SPIKE_HOLD] > 0.0
+            channel[TROUBLED] = (channel[TROUBLED] + 1.0) * troubled
+            if channel[TROUBLED] > settings[ACCEPT_AFTER]:
+                _forget_trouble(channel, errors)
+                channel[ERRORS + UNSETTLED] = SETTLING
+                if learns:
+                    errors[LEARNED] = errors[FITTED] = 0.0
+            if stuck:
+                _forget_trouble(channel, errors)
+
+            crosses = False
+            if enabled >> LIMIT & 1:
+                low, high = settings[SETTINGS_HEAD + i], settings[SETTINGS_HEAD + p + i]
+                for h in range(horizon):
+                    mean = means[h * p + i] if usable else value
+                    crosses |= mean < low or mean > high
+                    margin = min(stds[i], 0.25 * (high - low))
+                    near |= not low + margin <= mean <= high - margin
+            found = (channel[SPIKE_HOLD] > 0.0) | (channel[DRIFTING] > 0.0) << DRIFT
+            found |= stuck << STUCK | crosses << LIMIT
+            if found:
+                active |= found
+                for kind in range(LIMIT + 1):
+                    if found >> kind & 1:
+                        culprits[kind] = i
+        if active >> LIMIT or memory[LIMIT_HOLD] > 0.0:
+            memory[LIMIT_HOLD] = CALM if near else memory[LIMIT_HOLD] - 1.0
+            active |= (memory[LIMIT_HOLD] > 0.0) << LIMIT
+        return active & enabled
+
+    return watch
 
 
 @routine
