@@ -15,7 +15,7 @@ from streamplg.kernels.jit import inline
 from streamplg.kernels.memory import Pointer
 
 # SIZE is the mean absolute deviation, ECHO is ρ, and UNSETTLED counts down from `SETTLING`.
-RISE, FALL, GROWTH, COUNT, MEAN, SIZE, PREVIOUS, ECHO, UNSETTLED, ERRORS_SIZE = range(10)
+RISE, FALL, GROWTH, COUNT, MEAN, SIZE, PREVIOUS, ECHO, WEIGHT, UNSETTLED, ERRORS_SIZE = range(11)
 DELTA = 0.5  # standard deviations: half the shift that is found soonest
 SIZE_OF_STD = 0.8  # a Gaussian's mean absolute value
 SETTLING = 32.0  # samples in which mean and size are found, wherever they start
@@ -23,27 +23,32 @@ SETTLING = 32.0  # samples in which mean and size are found, wherever they start
 _CLIP = 2.5  # standard deviations, so that no outlier is a drift
 _SETTLING_COUNT = 8.0
 _MOST_ECHO = 0.9
+_SHOWING = 3.0
 
 
 @inline
-def take_error(errors: Pointer, error: float, floor: float, slack: float, frozen: bool) -> float:
+def take_error(errors: Pointer, error: float, floor: float, slack: float, drifting: bool) -> float:
     """Return an error's distance from the usual, in standard deviations of at least `floor`.
 
-    `slack` is added to δ. While `frozen`, the error does not change what is usual.
+    `slack` is added to δ. While `drifting`, the error does not change what is usual.
     """
     mean, size, count = errors[MEAN], errors[SIZE], errors[COUNT] + 1.0
     if errors[UNSETTLED] > 0.0:
         errors[UNSETTLED] -= 1.0
-        errors[RISE] = errors[FALL] = errors[GROWTH] = errors[ECHO] = 0.0
+        errors[RISE] = errors[FALL] = errors[GROWTH] = 0.0
         count = _SETTLING_COUNT
-    rate = 0.0 if frozen else 1.0 / count
+    rate = 0.0 if drifting else 1.0 / count
     std = max(size * (1.0 / SIZE_OF_STD), 1e-150)
     if std < floor:  # a sensor too coarse to show its noise: a change of one digit is no drift
         std, slack = floor, slack + 1.5 * (1.0 - std / floor)
     gain, echo = 1.0 / std, min(max(errors[ECHO], 0.0), _MOST_ECHO)
-    clipped = min(max(error - mean, -_CLIP * std), _CLIP * std)
+    reach = (_CLIP + slack) * std
+    clipped = min(max(error - mean, -reach), reach)
     x, larger = gain * clipped * (1.0 - rate), abs(clipped) - size
-    weight, delta = (1.0 - echo) / (1.0 + echo), DELTA + slack
+    # A drift is an echo too, and must not discount itself once it has begun to show.
+    showing = errors[RISE] + errors[FALL] > _SHOWING
+    errors[WEIGHT] = errors[WEIGHT] if showing else (1.0 - echo) / (1.0 + echo)
+    weight, delta = errors[WEIGHT], DELTA + slack
     errors[RISE] = max(errors[RISE] + weight * (x - delta), 0.0)
     errors[FALL] = max(errors[FALL] - weight * (x + delta), 0.0)
     errors[GROWTH] = max(
@@ -51,5 +56,5 @@ def take_error(errors: Pointer, error: float, floor: float, slack: float, frozen
     )
     errors[MEAN], errors[SIZE] = mean + rate * clipped, size + rate * larger
     errors[ECHO] += rate * (x * errors[PREVIOUS] - errors[ECHO])
-    errors[COUNT], errors[PREVIOUS] = count - frozen, x
+    errors[COUNT], errors[PREVIOUS] = count - drifting, x
     return float(abs(error - mean) * gain)

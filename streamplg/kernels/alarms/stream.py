@@ -18,7 +18,7 @@ from streamplg.kernels.alarms.errors import (
     take_error,
 )
 from streamplg.kernels.alarms.flatness import DIGIT, FLATNESS_SIZE, MOVES, is_stuck
-from streamplg.kernels.alarms.reference import FITTED, LEARNED, STARTED, compare, reference_size
+from streamplg.kernels.alarms.reference import STARTED, compare, reference_size, renew, standing
 from streamplg.kernels.alarms.tail import (
     ANCHOR,
     GROSS,
@@ -41,7 +41,7 @@ ENABLED, SPIKE_PERIOD, DRIFT_PERIOD, ACCEPT_AFTER, LEARNS, SETTINGS_HEAD = range
 LIMIT_HOLD, MEMORY_HEAD = range(2)
 # A channel's block. PEAK is the highest that Page-Hinkley's sums have been since all were zero,
 # and TROUBLED counts the samples of unbroken spike or drift.
-SPIKE_HOLD, DRIFTING, PEAK, TROUBLED, ERRORS = range(5)
+SPIKE_HOLD, DRIFT_HOLD, PEAK, TROUBLED, ERRORS = range(5)
 FLATNESS = ERRORS + ERRORS_SIZE
 SPIKE_TAIL = FLATNESS + FLATNESS_SIZE
 DRIFT_TAIL = SPIKE_TAIL + TAIL_SIZE
@@ -60,7 +60,7 @@ def _judge_spike(channel: Pointer, distance: float, period: float) -> None:
         return
     if distance > tail[THRESHOLD]:
         channel[SPIKE_HOLD] = CALM
-    if channel[ERRORS + UNSETTLED] + channel[DRIFTING] == 0.0:
+    if channel[ERRORS + UNSETTLED] + channel[DRIFT_HOLD] == 0.0:
         tail[SEEN] += 1.0
         if distance > tail[ANCHOR] or int(tail[SEEN]) & (REVIEW - 1) == 0:
             revise_errors(tail, distance, period)
@@ -71,21 +71,22 @@ def _judge_drift(channel: Pointer, errors: Pointer, period: float) -> None:
     tail, highest = channel + DRIFT_TAIL, max(errors[RISE], max(errors[FALL], errors[GROWTH]))
     peak = max(channel[PEAK], highest)
     if peak > tail[THRESHOLD]:
-        channel[DRIFTING] = highest > 0.0
+        channel[DRIFT_HOLD] = CALM
         # With the sums held down, the alarm clears soon after its cause, however long that lasted.
         for k in range(RISE, GROWTH + 1):
             errors[k] = min(errors[k], GROSS * tail[THRESHOLD])
     ended = peak * (highest == 0.0)
     channel[PEAK] = peak - ended
-    if channel[DRIFTING] == 0.0:
-        tail[SEEN] += 1.0
-        if ended > tail[ANCHOR] or int(tail[SEEN]) & (REVIEW - 1) == 0:
-            revise_peaks(tail, ended, period)
+    if channel[DRIFT_HOLD] > 0.0:
+        channel[DRIFT_HOLD] -= highest == 0.0
+    tail[SEEN] += 1.0
+    if ended > tail[ANCHOR] or int(tail[SEEN]) & (REVIEW - 1) == 0:
+        revise_peaks(tail, ended, period)
 
 
 @inline
 def _forget_trouble(channel: Pointer, errors: Pointer) -> None:
-    channel[SPIKE_HOLD] = channel[DRIFTING] = channel[PEAK] = channel[TROUBLED] = 0.0
+    channel[SPIKE_HOLD] = channel[DRIFT_HOLD] = channel[PEAK] = channel[TROUBLED] = 0.0
     errors[RISE] = errors[FALL] = errors[GROWTH] = 0.0
 
 
@@ -109,7 +110,7 @@ def watcher(may_learn: bool) -> Callable[..., int]:
         usable: bool,
         culprits: Pointer,
     ) -> int:
-        """Take a sample, and return the mask of active alarms. Kind k's channel is in `culprits[k]`.
+        """Take a sample. Return the mask of active alarms, and put their channels in `culprits`.
 
         `expected` and `spread` are the forecast made for this sample, which is scored if `usable`.
         `means` and `stds` are the forecast made after it.
@@ -121,24 +122,26 @@ def watcher(may_learn: bool) -> Callable[..., int]:
             flat, errors, value = channel + FLATNESS, channel + ERRORS, y[i]
             moved, floor = flat[MOVES] > 0.0, 0.5 * flat[DIGIT]
             stuck = is_stuck(flat, value) and enabled >> STUCK & 1 != 0
-            drifting, scored = channel[DRIFTING] != 0.0, usable and not math.isnan(value)
+            drifting, scored = channel[DRIFT_HOLD] != 0.0, usable and not math.isnan(value)
             if scored and not stuck and spread[i] > 0.0:
                 unit = 1.0 / spread[i]
                 error = min(max((value - expected[i]) * unit, -1e100), 1e100)
                 distance = take_error(errors, error, floor * unit if moved else 1.0, 0.0, drifting)
                 _judge_spike(channel, distance, settings[SPIKE_PERIOD])
+            patience = settings[ACCEPT_AFTER]
             if may_learn and learns:
                 errors = memory + (MEMORY_HEAD + p * CHANNEL_SIZE + i * reference_size(l))
                 scored = compare(errors, math.nan if stuck else value, u, l, floor, drifting)
+                patience = min(patience, standing(errors))
             if scored and moved and errors[UNSETTLED] == 0.0:
                 _judge_drift(channel, errors, settings[DRIFT_PERIOD])
-            troubled = channel[DRIFTING] + channel[SPIKE_HOLD] > 0.0
+            troubled = channel[DRIFT_HOLD] + channel[SPIKE_HOLD] > 0.0
             channel[TROUBLED] = (channel[TROUBLED] + 1.0) * troubled
-            if channel[TROUBLED] > settings[ACCEPT_AFTER]:
+            if channel[TROUBLED] > patience:
                 _forget_trouble(channel, errors)
                 channel[ERRORS + UNSETTLED] = SETTLING
-                if learns:
-                    errors[LEARNED] = errors[FITTED] = 0.0
+                if may_learn and learns:
+                    renew(errors)
             if stuck:
                 _forget_trouble(channel, errors)
 
@@ -150,7 +153,7 @@ def watcher(may_learn: bool) -> Callable[..., int]:
                     crosses |= mean < low or mean > high
                     margin = min(stds[i], 0.25 * (high - low))
                     near |= not low + margin <= mean <= high - margin
-            found = (channel[SPIKE_HOLD] > 0.0) | (channel[DRIFTING] > 0.0) << DRIFT
+            found = (channel[SPIKE_HOLD] > 0.0) | (channel[DRIFT_HOLD] > 0.0) << DRIFT
             found |= stuck << STUCK | crosses << LIMIT
             if found:
                 active |= found
