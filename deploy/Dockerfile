@@ -1,8 +1,10 @@
 # From the project's root: docker build --file deploy/Dockerfile --tag streamplg .
 FROM python:3.11-slim AS build
+# Add ray[default] for a cluster on KubeRay.
+ARG MORE=
 COPY . /src
 RUN python -m venv /opt/streamplg \
- && /opt/streamplg/bin/pip install --no-cache-dir --constraint /src/constraints.txt "/src[mqtt]"
+ && /opt/streamplg/bin/pip install --no-cache-dir --constraint /src/constraints.txt "/src[mqtt]" $MORE
 
 FROM python:3.11-slim
 RUN useradd --uid 10001 --no-create-home --shell /usr/sbin/nologin streamplg

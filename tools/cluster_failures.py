@@ -141,6 +141,7 @@ def trial(folder, rounds):
         listener.finish()
         stop = [sys.executable, "-m", "streamplg", "cluster", "--stop", "--ray", cluster.address]
         subprocess.run(stop, check=True, stdout=subprocess.DEVNULL)
+        assert second.process.wait(60) == 1  # with no shards, a gateway ends
     states = kills.states(*map(holder_of, layout_of(folder / "broken" / "state")))
     del states["loop"]
     result = kills.compared(listener, states, folder / "calm", fed)

@@ -24,6 +24,29 @@ tests:
   - eval_time: 179m
     alertname: StreamplgNodeDown
     exp_alerts: []
+- name: StreamplgShardDown
+  interval: 1m
+  input_series:
+  - series: streamplg_shard_up{instance="node:9464",shard="3",job="streamplg"}
+    values: 1+0x59 0+0x59 1+0x59
+  alert_rule_test:
+  - eval_time: 59m
+    alertname: StreamplgShardDown
+    exp_alerts: []
+  - eval_time: 119m
+    alertname: StreamplgShardDown
+    exp_alerts:
+    - exp_labels:
+        instance: node:9464
+        shard: '3'
+        severity: critical
+      exp_annotations:
+        summary: The gateway at node:9464 cannot reach shard 3.
+        description: Its streams get no forecasts or commands. Check that Ray has a free CPU to restart
+          it on, and read the shard's log in Ray.
+  - eval_time: 179m
+    alertname: StreamplgShardDown
+    exp_alerts: []
 - name: StreamplgSamplesLost
   interval: 1m
   input_series:

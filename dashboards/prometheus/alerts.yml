@@ -11,6 +11,15 @@ groups:
       summary: The node at {{ $labels.instance }} does not answer.
       description: 'Actuators are falling back to their safe actions. Read the node''s log, and start
         it again with the same state directory: it resumes where it was.'
+  - alert: StreamplgShardDown
+    expr: min by (instance, shard) (streamplg_shard_up) == 0
+    for: 1m
+    labels:
+      severity: critical
+    annotations:
+      summary: The gateway at {{ $labels.instance }} cannot reach shard {{ $labels.shard }}.
+      description: Its streams get no forecasts or commands. Check that Ray has a free CPU to restart
+        it on, and read the shard's log in Ray.
   - alert: StreamplgSamplesLost
     expr: sum by (instance, rule) (rate(streamplg_lost_samples_total[5m])) / (sum by (instance, rule)
       (rate(streamplg_lost_samples_total[5m])) + sum by (instance, rule) (rate(streamplg_samples_total[5m])))

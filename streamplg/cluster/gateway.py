@@ -21,7 +21,7 @@ from streamplg.cluster.link import Link
 from streamplg.cluster.metrics import ClusterCollector
 from streamplg.cluster.relay import Relay
 from streamplg.cluster.shards import Shards
-from streamplg.errors import StreamplgError
+from streamplg.errors import LinkError, StreamplgError
 from streamplg.node.refusals import Reason, Refusal, Refusals
 from streamplg.service.config import Config
 from streamplg.service.desk import BURST, BURST_BYTES, Address, address_of
@@ -132,6 +132,8 @@ class Gateway(Front):
                 link.join(address, self._audience.topics)
             if not self._is_up(shard):
                 self._audience.excuse(link)
+        if self._shards.stopped:
+            raise LinkError("the cluster's shards have been stopped")
         if must_start and self._shards.failures:
             raise next(iter(self._shards.failures.values()))
         self._ready = not self._stopping and all(map(self._is_up, range(len(self._links))))

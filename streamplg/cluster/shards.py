@@ -35,13 +35,24 @@ def _plain_errors() -> Iterator[None]:
         raise LinkError(f"a shard is down: {str(error).splitlines()[0]}") from None
 
 
+def _name(index: int, count: int) -> str:
+    return f"shard-{index}-of-{count}"
+
+
+def _exists(actor: Any, name: str) -> bool:
+    try:
+        return bool(ray.get_actor(name) == actor)
+    except (ValueError, RayError) as error:
+        return isinstance(error, RayError)  # which does not tell
+
+
 def _running() -> list[Any]:
     """Return the actors that Ray has in this namespace."""
     names = ray.util.list_named_actors()
     count = max((int(name.rpartition("-")[2]) for name in names), default=0)
     if len(names) < count:
         raise ConfigError(f"only {len(names)} of {count} shards exist; pass --stop, and start anew")
-    return [ray.get_actor(f"shard-{index}-of-{count}") for index in range(count)]
+    return [ray.get_actor(_name(index, count)) for index in range(count)]
 
 
 def _start(root: Path, setup: Setup, count: int) -> list[Any]:
@@ -53,7 +64,7 @@ def _start(root: Path, setup: Setup, count: int) -> list[Any]:
     actor = ray.remote(num_cpus=1, max_restarts=-1, max_concurrency=4, scheduling_strategy="SPREAD")
     return [
         actor(Shard)
-        .options(name=f"shard-{index}-of-{count}", lifetime="detached")
+        .options(name=_name(index, count), lifetime="detached")
         .remote(folder, index, count)
         for index, folder in enumerate(folders)
     ]
@@ -94,6 +105,7 @@ class Shards:
         self._actors, self.found = actors, found  # running already, perhaps with an older setup
         self.addresses: list[Address | None] = [None] * len(actors)
         self.failures: dict[int, Exception] = {}  # of the shards that cannot start
+        self.stopped = False
         self._heard, self._closing = [0.0] * len(actors), threading.Event()
         self._thread = threading.Thread(target=self._follow, name="shards", daemon=True)
         self._thread.start()
@@ -121,8 +133,8 @@ class Shards:
                     self.failures.pop(index, None)
                 except RayTaskError as error:
                     self.failures[index] = error.cause
-                except RayError:  # it is being restarted
-                    pass
+                except RayError:  # it is being restarted, unless it has been stopped
+                    self.stopped |= not _exists(self._actors[index], _name(index, len(self)))
             self._closing.wait(next_round - time.monotonic())
 
     def metrics(self) -> Iterator[tuple[int, Metric]]:

@@ -4,6 +4,9 @@ import subprocess
 import sys
 
 import yaml
+from typer.main import get_command
+
+from streamplg.cli import app
 
 from streamplg.service.config import configure
 from tests.deploy.stack import DEPLOY, SERVICES
@@ -55,3 +58,20 @@ def test_the_example_config_works_as_it_is_and_with_every_setting_uncommented(tm
     text = re.sub(r"^#(?=\S)", "", (DEPLOY / "node.toml").read_text(), flags=re.M)
     (tmp_path / "node.toml").write_text(text)
     configure(tmp_path / "node.toml")
+
+
+def test_the_kuberay_manifest_starts_gateways_that_the_command_accepts_and_leaves_room():
+    found = {each["kind"]: each for each in yaml.safe_load_all((DEPLOY / "kuberay.yaml").read_text())}
+    command, cpus, options = get_command(app).commands["cluster"], [], []
+    for group in found["RayCluster"]["spec"]["workerGroupSpecs"]:
+        pod = group["template"]["spec"]
+        cpus += [int(group["rayStartParams"]["num-cpus"])] * group["replicas"]
+        for container in pod["containers"]:
+            mounted = {mount["name"] for mount in container["volumeMounts"]}
+            assert mounted <= {volume["name"] for volume in pod["volumes"]}
+            if "command" in container:
+                arguments = container["command"][2:] + container["args"]
+                options.append(command.make_context("cluster", arguments).params)
+                assert group["template"]["metadata"]["labels"] == found["Service"]["spec"]["selector"]
+    assert [(each["join"], each["insecure"]) for each in options] == [(False, False), (True, False)]
+    assert options[0]["shards"] <= sum(cpus) - max(cpus)

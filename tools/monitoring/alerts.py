@@ -40,6 +40,17 @@ ALERTS = [
         {"up": (1, 0)},
     ),
     Alert(
+        "StreamplgShardDown",
+        "critical",
+        "min by (instance, shard) (streamplg_shard_up) == 0",
+        "1m",
+        "The gateway at {{ $labels.instance }} cannot reach shard {{ $labels.shard }}.",
+        "Its streams get no forecasts or commands. Check that Ray has a free CPU to restart it on, "
+        "and read the shard's log in Ray.",
+        {"streamplg_shard_up": (1, 0)},
+        {"shard": "3"},
+    ),
+    Alert(
         "StreamplgSamplesLost",
         "warning",
         f"{_rate('lost_samples', _BY_RULE)} / ({_rate('lost_samples', _BY_RULE)} + "
