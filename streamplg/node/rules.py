@@ -13,7 +13,7 @@ from msgspec.structs import asdict, replace
 
 from streamplg import wire
 from streamplg.control import PLQG
-from streamplg.errors import ConfigError
+from streamplg.errors import ConfigError, StreamplgError
 from streamplg.filtering import Model
 from streamplg.loading import from_json
 from streamplg.node.refusals import Reason, Refusal
@@ -81,7 +81,12 @@ class Rule:
         ttl = arguments.pop("ttl")
         if ttl is None:
             ttl = max(_TTL_TICKS * self.dt, _SHORTEST_TTL) if self.dt else 0.0
-        self.controller, self.ttl = PLQG(self.model, **arguments), ttl
+        try:
+            self.controller, self.ttl = PLQG(self.model, **arguments), ttl
+        except StreamplgError:
+            raise
+        except (ValueError, ArithmeticError) as error:  # from a solver, for extreme numbers
+            raise ConfigError(f"no controller can be tuned for this model: {error}") from None
         if not 0 < ttl < math.inf:
             raise ConfigError("commands need a ttl, as the model has no sample time to give one")
         settings = self.controller.settings

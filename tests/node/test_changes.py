@@ -173,3 +173,9 @@ def test_a_model_with_the_same_experts_and_other_sizes_is_another_model():
     node.node.changes.set_up(other, live=False)
     assert [event["kind"] for _, event in node.wait(0)] == ["restart"] * 2
     assert node.forecast("a", [0.1, 0.2])["status"] == "warming"
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_model_whose_numbers_defeat_the_tuning_is_refused():
+    node = Harness(recipe("*", heater(), control=LOOP))
+    assert "no controller" in node.ask("model/a", file=heater(gain=1e-318).to_json())["error"]

@@ -5,6 +5,7 @@ import resource
 import signal
 import threading
 import time
+from pathlib import Path
 
 import msgpack
 import numpy as np
@@ -171,7 +172,7 @@ def test_the_commands_that_change_a_running_node(tmp_path):
 
 
 def test_a_log_that_cannot_be_written_does_not_stop_the_node():
-    with open("/dev/full", "w") as log, serving(log=log) as node:
+    with Path("/dev/full").open("w") as log, serving(log=log) as node:
         assert request("reload", endpoint=node.requests, timeout=10)["rules"] == 1
 
 
