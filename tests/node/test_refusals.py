@@ -4,7 +4,7 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from streamplg import wire
@@ -13,6 +13,7 @@ from streamplg.node.requests import answer
 from streamplg.node.rules import Rule
 from tests.models import KINDS, heater, model_of
 from tests.node.harness import Harness, frame, joined, packed
+from tools.junk import Trial
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -133,3 +134,17 @@ def test_no_sequence_of_messages_stops_the_node_or_touches_another_stream(frames
         for topic, fields in troubled.handle(each):
             assert not topic.startswith("forecast/") or np.isfinite(fields["mean"]).all()
         assert troubled.forecast("good", 1.0) == calm.forecast("good", 1.0)
+
+
+@pytest.mark.filterwarnings("ignore:by the model", "ignore::RuntimeWarning")
+@settings(max_examples=5, phases=[Phase.generate])
+@given(st.integers(0, 2**32), st.lists(st.binary(max_size=40), min_size=50, max_size=50))
+def test_junk_of_every_kind_touches_no_good_stream_and_replays_the_same(seed, spellings):
+    trial = Trial(seed)
+    for _ in range(300):
+        trial.take()
+    trial.remember()
+    for data in spellings * 6:
+        trial.take(data)
+    trial.check_replay()
+    assert len(trial.node.refusals.counts) >= 5
