@@ -23,9 +23,8 @@ def run(*arguments, **options):
 @contextlib.contextmanager
 def started(*arguments, log=subprocess.PIPE, **options):
     command = [*COMMAND, *map(str, arguments)]
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=log, text=True, **options
-    ) as process:
+    options = {"stdout": subprocess.PIPE, "stderr": log, "text": True} | options
+    with subprocess.Popen(command, **options) as process:
         try:
             yield process
         finally:
@@ -33,13 +32,13 @@ def started(*arguments, log=subprocess.PIPE, **options):
 
 
 @contextlib.contextmanager
-def serving(*arguments, log=subprocess.PIPE, **environment):
+def serving(*arguments, verb="serve", log=subprocess.PIPE, **environment):
     """Yield a ready node's process, with its endpoints as attributes."""
     ports = ["--listen", ANYWHERE, "--publish", ANYWHERE, "--requests", ANYWHERE]
     with (
         tempfile.TemporaryDirectory() as home,  # a port may be one that an earlier node had
         started(
-            *("serve", *ports, "--metrics", "127.0.0.1:0", *arguments),
+            *(verb, *ports, "--metrics", "127.0.0.1:0", *arguments),
             env=os.environ | {"XDG_STATE_HOME": home} | environment,
             log=log,
         ) as node,
