@@ -198,6 +198,11 @@ def frame(kind: str, name: str, message: object) -> bytes:
     return topic(kind, name) + encode(message)
 
 
+def topic_of(frame: bytes) -> bytes:
+    """Return the start of a frame, cut short if it is longer than any valid topic."""
+    return frame[: 2 * MAX_NAME].partition(b"\0")[0] + b"\0"
+
+
 def split(frame: bytes) -> tuple[str, str, bytes]:
     """Return a frame's kind, name and body. A topic that is not UTF-8 gets a name that is bad."""
     topic, _, body = frame.partition(b"\0")

@@ -65,7 +65,7 @@ class Troubles:
 
     def _processes(self):
         """Return the shard's worker machine, and the ids of its processes, the actor first."""
-        pid = self._ray.get(self._ray.get_actor(f"shard-{self.shard}-of-2").address.remote()).pid
+        pid = self._ray.get(self._ray.get_actor(f"shard-{self.shard}-of-2").contact.remote()).pid
         parent = int(Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[1])
         raylets = {n.all_processes["raylet"][0].process.pid: n for n in self._cluster.worker_nodes}
         children = Path(f"/proc/{parent}/task/{parent}/children").read_text().split()

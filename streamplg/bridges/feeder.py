@@ -1,6 +1,5 @@
 """The node's side of an incoming bridge."""
 
-import functools
 import math
 import queue
 import threading
@@ -8,7 +7,6 @@ import time
 
 import structlog
 
-from streamplg import wire
 from streamplg.bridges.payloads import ABSENT, Reading
 from streamplg.bridges.tally import Tally
 from streamplg.service.keys import Keys
@@ -18,27 +16,6 @@ FOREVER = 2e6  # seconds: the longest wait that ZeroMQ can state
 _ROOM = 100_000  # readings that wait for the node
 _OVERDUE = 3.0  # seconds
 _log = structlog.get_logger()
-
-
-@functools.lru_cache(2**16)
-def _topic(stream: str) -> bytes:
-    return wire.topic("sample", stream)
-
-
-class _Relay(Publisher):
-    """Sends readings, whose names and values are checked already."""
-
-    def relay(self, readings: list[Reading]) -> None:
-        for stream, y, u, seq, t, boot in readings:
-            if y is ABSENT:
-                self.action(stream, u, seq=seq)
-                continue
-            # A sensor's own clock goes on when the bridge restarts, so it does not get our boot.
-            if seq is None and t is None:
-                seq = self._next_seq.get(stream, 0)
-                self._next_seq[stream] = seq + 1
-                boot = self.boot ^ (boot or 0)
-            self._send(_topic(stream), wire.Sample(y, u, seq, t, boot))
 
 
 class Feeder:
@@ -52,7 +29,7 @@ class Feeder:
         self.tally, self.added, self.journalled = Tally(), 0, 0
         self._batch: list[Reading] = []
         self._batches: queue.SimpleQueue[list[Reading]] = queue.SimpleQueue()
-        self._relay: _Relay | None = None
+        self._publisher: Publisher | None = None
         self._error: Exception | None = None
         self._endpoint, self._waiting_since, self._overdue = endpoint, time.monotonic(), False
         threading.Thread(target=self._run, args=(keys, hurry), daemon=True).start()
@@ -75,10 +52,10 @@ class Feeder:
         if self._error:
             raise self._error
         now, before = time.monotonic(), self.journalled
-        if self._relay:
-            self.journalled, refused = self._relay.journalled, self._relay.refused
+        if self._publisher:
+            self.journalled, refused = self._publisher.journalled, self._publisher.refused
             if more := refused - self.tally["refused by the node"]:
-                self.tally.trouble("refused by the node", more, cause=self._relay.cause)
+                self.tally.trouble("refused by the node", more, cause=self._publisher.cause)
             self.tally["taken"] = self.journalled - refused
         if self.journalled > before or self.journalled == self.added - len(self._batch):
             self._waiting_since = now
@@ -103,10 +80,14 @@ class Feeder:
 
     def _run(self, keys: Keys | None, hurry: float) -> None:
         try:
-            self._relay = relay = _Relay(self._endpoint, FOREVER, keys=keys)
+            self._publisher = publisher = Publisher(self._endpoint, FOREVER, keys=keys)
             while True:
-                relay.relay(self._batches.get())
-                if self._batches.empty() and relay.sent - relay.journalled >= hurry:
-                    relay.flush()
+                for stream, y, u, seq, t, boot in self._batches.get():
+                    if y is ABSENT:
+                        publisher.action(stream, u, seq=seq)
+                    else:
+                        publisher.forward(stream, y, u, seq, t, boot)
+                if self._batches.empty() and publisher.sent - publisher.journalled >= hurry:
+                    publisher.flush()
         except Exception as error:
             self._error = error

@@ -14,7 +14,7 @@ from streamplg.cluster.link import Link
 from streamplg.node.refusals import Reason, Refusal, Refusals
 from streamplg.node.routing import Router
 from streamplg.node.status import trouble
-from streamplg.service.desk import Address
+from streamplg.service.ports import Address
 
 MAX_LISTED = 10_000  # a listing's offset and limit together
 _PAGE = 1000

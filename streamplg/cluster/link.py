@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import zmq
 
-from streamplg.cluster.shard import Address
+from streamplg.cluster.shard import Contact
 from streamplg.service.sockets import HELLO, Socket, open_socket
 
 
@@ -18,15 +18,15 @@ class Link:
         self.live = False  # once the subscriptions are in force, so that no output is missed
         self.hello = b""
 
-    def join(self, address: Address, subscriptions: Iterable[bytes]) -> None:
+    def join(self, contact: Contact, subscriptions: Iterable[bytes]) -> None:
         for socket in self.sockets:
             socket.close(0)
-        endpoints, options = address.endpoints, address.keys.options | {"sndhwm": 0}
+        endpoints, options = contact.endpoints, contact.keys.options | {"sndhwm": 0}
         self.sockets = self.requests, self.outputs = (
             open_socket(self._context, zmq.DEALER, endpoints.requests, bind=False, **options),
             open_socket(self._context, zmq.SUB, endpoints.publish, bind=False, **options),
         )
-        self.epoch, self.live = address.epoch, False
+        self.epoch, self.live = contact.epoch, False
         self.hello = HELLO + secrets.token_hex(8).encode() + b"\0"
         for topic in (*subscriptions, self.hello):
             self.outputs.subscribe(topic)

@@ -12,23 +12,22 @@ from streamplg import wire
 from streamplg.cluster.link import Link
 from streamplg.node.routing import Router
 from streamplg.service.outbox import Outbox
+from streamplg.service.ports import Address
 
 _IDLE = 5.0  # seconds after which a session is forgotten; its sender then only repeats some
 _PARCEL_BYTES = 2**20
 
-Envelope = tuple[bytes, ...]
-
 
 class _Session:
     def __init__(self, name: str) -> None:
-        self.name, self.envelope = name, Envelope()
+        self.name, self.address = name, Address((), b"")  # where its receipts go
         self.outboxes: dict[int, Outbox] = {}
         self.receipt = wire.Receipt(0)  # as it would be if all that was taken were safe
         self.settled, self.heard = 0, 0.0
 
 
 class Relay:
-    def __init__(self, links: Sequence[Link], reply: Callable[[Envelope, bytes], None]) -> None:
+    def __init__(self, links: Sequence[Link], reply: Callable[[Address, object], None]) -> None:
         self._links, self._reply, self.router = links, reply, Router(len(links))
         self._own = _Session(f"gateway-{secrets.token_hex(12)}")
         self._sessions = {self._own.name: self._own}
@@ -58,13 +57,13 @@ class Relay:
         self,
         name: str,
         parcel: wire.Parcel,
-        envelope: Envelope,
+        address: Address,
         now: float,
         has_room: Callable[[int], bool],
     ) -> wire.Receipt:
         """Pass on a parcel if it is the session's next. Return the receipt that is to go back."""
         session = self._sessions.get(name) or self._sessions.setdefault(name, _Session(name))
-        session.envelope, session.heard, receipt = envelope, now, session.receipt
+        session.address, session.heard, receipt = address, now, session.receipt
         session.settled = max(session.settled, parcel.settled)
         taken = max(receipt.number, parcel.settled)
         if parcel.after <= taken < parcel.number:
@@ -104,7 +103,7 @@ class Relay:
                 number = int(min([receipt.number + 1, *held])) - 1
                 answer = wire.Receipt(number, receipt.attempt, receipt.missing, error=error)
                 answer.refused, answer.cause = receipt.refused, receipt.cause
-                self._reply(session.envelope, wire.frame("parcel", session.name, answer))
+                self._reply(session.address, answer)
             receipt.refused, receipt.cause = 0, None
         self._owed.clear()
 

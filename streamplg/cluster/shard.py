@@ -30,7 +30,7 @@ _AUDIENCE = 3.0  # seconds for a gateway to find a restarted shard
 log = structlog.get_logger()
 
 
-class Address(NamedTuple):
+class Contact(NamedTuple):
     """How to reach one holder of a shard. Its keys are its own, and are only told through Ray."""
 
     epoch: int
@@ -68,15 +68,15 @@ class Shard:
         (public, secret), (guest, guests_secret) = zmq.curve_keypair(), zmq.curve_keypair()
         self._access = Access(secret, {guest.decode(): Grant("of the gateways", ["*"], True, True)})
         self._keys = Keys.of(guest, guests_secret, public)
-        self._address, self._server = Future[Address](), Future[Server]()
+        self._contact, self._server = Future[Contact](), Future[Server]()
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
 
-    def address(self) -> Address:
+    def contact(self) -> Contact:
         """It is known before the shard has recovered. If it cannot start, this raises why."""
         if self._server.done():
             self._server.result()
-        return self._address.result()._replace(
+        return self._contact.result()._replace(
             setup=self._folder.with_name("setup").stat().st_mtime_ns
         )
 
@@ -105,7 +105,7 @@ class Shard:
 
     def _open_store(self, bound: Endpoints) -> Store:
         own = take_over(self._folder)
-        self._address.set_result(Address(number_of(own), bound, self._keys, os.getpid()))
+        self._contact.set_result(Contact(number_of(own), bound, self._keys, os.getpid()))
         return _FencedStore(own)
 
     def _serve(self) -> None:
@@ -118,7 +118,7 @@ class Shard:
             held = lock(root / "lock", f"another node is using {root}", shared=True)
             server = Server(self._config, endpoints, self._open_store, audience=_AUDIENCE)
         except (StreamplgError, OSError) as error:  # a restart would meet it again
-            for future in (self._server, self._address):
+            for future in (self._server, self._contact):
                 if not future.done():
                     future.set_exception(error)
             return

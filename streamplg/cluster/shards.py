@@ -14,7 +14,7 @@ from prometheus_client.core import Metric
 from ray.exceptions import RayError, RayTaskError
 
 from streamplg import wire
-from streamplg.cluster.shard import Address, Shard, lay_out
+from streamplg.cluster.shard import Contact, Shard, lay_out
 from streamplg.errors import ConfigError, LinkError
 from streamplg.node import Setup
 from streamplg.service.client import request
@@ -103,7 +103,7 @@ class Shards:
 
     def __init__(self, actors: list[Any], *, found: bool) -> None:
         self._actors, self.found = actors, found  # running already, perhaps with an older setup
-        self.addresses: list[Address | None] = [None] * len(actors)
+        self.contacts: list[Contact | None] = [None] * len(actors)
         self.failures: dict[int, Exception] = {}  # of the shards that cannot start
         self.stopped = False
         self._heard, self._closing = [0.0] * len(actors), threading.Event()
@@ -125,11 +125,11 @@ class Shards:
         while not self._closing.is_set():
             next_round = time.monotonic() + _ASK_EVERY
             for index in set(range(len(self))) - set(calls.values()):
-                calls[self._actors[index].address.remote()] = index
+                calls[self._actors[index].contact.remote()] = index
             for call in ray.wait(list(calls), num_returns=len(calls), timeout=_ASK_EVERY)[0]:
                 index = calls.pop(call)
                 try:
-                    self.addresses[index], self._heard[index] = ray.get(call), time.monotonic()
+                    self.contacts[index], self._heard[index] = ray.get(call), time.monotonic()
                     self.failures.pop(index, None)
                 except RayTaskError as error:
                     self.failures[index] = error.cause
@@ -163,11 +163,11 @@ class Shards:
         return {"rules": len(setup.recipes), "streams": sum(each["streams"] for each in answers)}
 
     def _ask_to_reload(self, *, check: bool) -> list[dict[str, Any]]:
-        def ask(address: Address | None) -> dict[str, Any]:
-            if address is None:
+        def ask(contact: Contact | None) -> dict[str, Any]:
+            if contact is None:
                 raise LinkError("a shard has not started yet")
-            endpoint, keys = address.endpoints.requests, address.keys
+            endpoint, keys = contact.endpoints.requests, contact.keys
             return request("reload", "", {"check": check}, endpoint, _PATIENCE, keys=keys)
 
         with ThreadPoolExecutor(min(len(self), 32)) as pool:
-            return list(pool.map(ask, self.addresses))
+            return list(pool.map(ask, self.contacts))

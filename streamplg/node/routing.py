@@ -26,11 +26,11 @@ class Router:
 
     def parts(self, frame: bytes) -> list[tuple[int, bytes]]:
         """Return each shard's part. A frame that is not valid goes whole, for a shard to refuse."""
-        topic = frame[: 2 * wire.MAX_NAME].partition(b"\0")[0]
-        kind, _, name = topic.partition(b"/")
+        topic = wire.topic_of(frame)
+        kind, _, name = topic[:-1].partition(b"/")
         if kind == b"tick":
             try:
-                return self._tick_parts(topic + b"\0", frame)
+                return self._tick_parts(topic, frame)
             except (Refusal, *wire.MALFORMED):
                 pass
         return [(shard_of(name, self._shards), frame)]

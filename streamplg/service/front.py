@@ -1,6 +1,7 @@
 """What the outside sees of a node, or of a cluster's gateway."""
 
 import contextlib
+import sys
 from typing import Self
 
 from msgspec.structs import replace
@@ -8,6 +9,8 @@ from msgspec.structs import replace
 from streamplg.service.access import Access
 from streamplg.service.http import MetricsServer
 from streamplg.service.ports import Endpoints, Ports
+
+_SWITCH = 2e-4  # seconds for which a scrape or a checkpoint may keep the interpreter
 
 
 class Front:
@@ -17,6 +20,7 @@ class Front:
         self, endpoints: Endpoints, access: Access | None, insecure: bool, insecure_metrics: bool
     ) -> None:
         endpoints.check(has_keys=bool(access), insecure=insecure, insecure_metrics=insecure_metrics)
+        sys.setswitchinterval(_SWITCH)
         self._ready = self._stopping = self._reloading = False
         with contextlib.ExitStack() as stack:
             self._ports = stack.enter_context(contextlib.closing(Ports(endpoints, access)))

@@ -5,6 +5,7 @@ import functools
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 import structlog
@@ -23,6 +24,7 @@ _QUEUE = 2**14  # frames that wait for one subscriber; beyond that it misses som
 _INBOX = 256  # frames of one sender that wait for the node; beyond that the network holds them
 _LONGEST = 5 * wire.MAX_FRAME  # ZeroMQ drops the sender of a longer frame before reading it
 _LONGEST_TOPIC = 2**12  # or of a longer subscription, whose every byte is a node of a tree
+_BURST, _BURST_BYTES = 512, 2**16
 _ENVELOPE = 8  # parts before a request
 _FLUSH_MS = 500
 _NOBLOCK = int(zmq.NOBLOCK)
@@ -52,11 +54,23 @@ class Endpoints(msgspec.Struct, frozen=True):
             )
 
 
+class Address(NamedTuple):
+    """Where a request's answer goes."""
+
+    envelope: tuple[bytes, ...]
+    topic: bytes
+
+    @property
+    def kind(self) -> str:
+        return wire.split(self.topic)[0]
+
+
 class Ports:
     """Frames that come from here have passed the allow-list and the limit on size."""
 
     def __init__(self, endpoints: Endpoints, access: Access | None) -> None:
         self.access, self.denied, self._logged_at = access, 0, -60.0
+        self.behind = False  # set by a burst that leaves frames waiting
         with contextlib.ExitStack() as stack:
             self._stack, self._context = stack, zmq.Context[Socket]()
             stack.callback(self._context.destroy)
@@ -135,57 +149,62 @@ class Ports:
             self.publish(topic + wire.encode({}))
         return bool(asked)
 
-    def waiting_samples(self, refusals: Refusals) -> Iterator[bytes]:
-        """Yield frames until none waits. One that was refused comes as empty."""
-        receive = self.samples.recv
-        try:
-            while True:
+    def sample_burst(self, refusals: Refusals) -> Iterator[bytes]:
+        """Yield the frames that wait, but not so many as to starve the other sockets."""
+        receive, size = self.samples.recv, 0
+        for _ in range(_BURST):
+            try:
                 if self.access is None:
                     frame = receive(_NOBLOCK)
-                    if len(frame) <= wire.MAX_FRAME:
-                        yield frame or b"\0"
-                        continue
                 else:
-                    message = receive(_NOBLOCK, copy=False)
-                    frame = message.bytes
-                try:
+                    frame = (message := receive(_NOBLOCK, copy=False)).bytes
+                size += len(frame)
+                if size > wire.MAX_FRAME:
                     _check_size(frame, wire.MAX_FRAME)
+                if self.access:
                     self._grant(message.get("User-Id")).check_feed(frame)
-                    yield frame
-                except Refusal as refusal:
-                    refusals.add(refusal)
-                    yield b""
-        except zmq.Again:
-            return
+            except zmq.Again:
+                return
+            except Refusal as refusal:
+                refusals.add(refusal)
+            else:
+                yield frame
+            if size >= _BURST_BYTES:
+                break
+        self.behind |= bool(self.samples.poll(0))
 
-    def waiting_requests(
-        self, refusals: Refusals
-    ) -> Iterator[tuple[tuple[bytes, ...], bytes, Refusal | None]]:
-        """Yield each request's envelope, its frame, and its refusal if it has one."""
-        receive = self.requests.recv
-        while True:
+    def request_burst(self, refusals: Refusals) -> Iterator[tuple[Address, bytes, int]]:
+        """Likewise, with each one's address, and the total of refusals before it was screened."""
+        receive, size = self.requests.recv, 0
+        for _ in range(_BURST):
             try:
                 envelope: tuple[bytes, ...] = (receive(_NOBLOCK),)
             except zmq.Again:
                 return
             while (message := receive(copy=False)).more:
                 envelope = (*envelope, message.bytes[:256])[:_ENVELOPE]
-            frame = message.bytes
+            frame, before = message.bytes, refusals.total
+            address = Address(envelope, wire.topic_of(frame))
+            size += len(frame)
             try:
                 _check_size(frame, wire.MAX_PARCEL if frame[:7] == b"parcel/" else wire.MAX_FRAME)
                 if self.access:
                     frame = self._grant(message.get("User-Id")).screened(frame, refusals)
             except Refusal as refusal:
                 refusals.add(refusal)
-                yield envelope, frame, refusal
+                self.reply(address, {"error": str(refusal)})
             else:
-                yield envelope, frame, None
+                yield address, frame, before
+            if size >= _BURST_BYTES:
+                break
+        self.behind |= bool(self.requests.poll(0))
 
-    def reply(self, envelope: tuple[bytes, ...], frame: bytes) -> None:
-        self.requests.send_multipart([*envelope, frame])
+    def reply(self, address: Address, answer: object) -> None:
+        if address.envelope:
+            self.requests.send_multipart([*address.envelope, address.topic + wire.encode(answer)])
 
 
 def _check_size(frame: bytes, most: int) -> None:
     if len(frame) > most:
-        cause = f"{frame[:60].partition(bytes(1))[0]!r} has {len(frame):,} bytes"
+        cause = f"{wire.topic_of(frame)[:-1][:60]!r} has {len(frame):,} bytes"
         raise Refusal(Reason.TOO_LARGE, f"{cause}; the limit is {wire.MAX_FRAME:,}")

@@ -1,6 +1,7 @@
 """Feeding a node, from Python."""
 
 import contextlib
+import functools
 import secrets
 from collections.abc import Sequence
 from typing import Any, Self
@@ -56,26 +57,24 @@ class Publisher:
         return self._courier.cause
 
     def sample(
-        self,
-        stream: str,
-        y: Any,
-        u: Any = None,
-        *,
-        seq: int | None = None,
-        t: float | None = None,
-        boot: int | None = None,
+        self, stream: str, y: Any, u: Any = None, *, seq: int | None = None, t: float | None = None
     ) -> None:
-        """Send one tick of one stream. None or NaN in `y` is a missing channel.
+        """Send one tick of one stream. None or NaN in `y` is a missing channel."""
+        topic, (seq, boot) = _topic("sample", stream), self._stamp(stream, seq, t, 1)
+        self._send(topic, wire.Sample(y, u, seq, t, boot))
 
-        `boot` is for a sample that is passed on from a sensor that has its own.
-        """
-        topic = wire.topic("sample", checked_name(stream))
-        seq, own = self._stamp(stream, seq, t, 1)
-        self._send(topic, wire.Sample(y, u, seq, t, own if boot is None else boot))
+    def forward(
+        self, stream: str, y: Any, u: Any, seq: int | None, t: float | None, boot: int | None
+    ) -> None:
+        """Pass on another sensor's sample. Its clock outlasts this publisher, and is kept."""
+        if seq is None and t is None:
+            seq, own = self._stamp(stream, None, None, 1)
+            boot = own ^ (boot or 0)
+        self._send(_topic("sample", stream), wire.Sample(y, u, seq, t, boot))
 
     def action(self, stream: str, u: Any, *, seq: int | None = None) -> None:
         """Send the action that holds from tick `seq`, or from the stream's next sample."""
-        self._send(wire.topic("action", checked_name(stream)), wire.Action(u, seq))
+        self._send(_topic("action", stream), wire.Action(u, seq))
 
     def series(
         self,
@@ -89,7 +88,7 @@ class Publisher:
         """Send consecutive ticks of one stream: y (T, p), u (T, l) and t (T,)."""
         y = as_series(y, "y")
         columns = [y, _columns(u, "u", len(y)), _columns(t, "t", len(y))]
-        topic = wire.topic("series", checked_name(stream))
+        topic = _topic("series", stream)
         first, boot = self._stamp(stream, seq, t, len(y))
         size = max(1, _SERIES_BYTES // (8 * sum(array.shape[1] for array in columns) or 1))
         for start in range(0, len(y), size):
@@ -108,7 +107,7 @@ class Publisher:
         t: float | None = None,
     ) -> None:
         """Send one tick of many streams: y (streams, p) and u (streams, l), as the set `label`."""
-        topic, names = wire.topic("tick", checked_name(label)), msgspec.Raw(encode(streams))
+        topic, names = _topic("tick", label), msgspec.Raw(encode(streams))
         ys, us = _packed(_columns(y, "y", len(streams))), _packed(_columns(u, "u", len(streams)))
         seq, boot = self._stamp(topic, seq, t, 1)
         self._send(topic, wire.Tick(names, ys, us, seq, t, boot))
@@ -154,6 +153,11 @@ class Publisher:
             raise DataError(f"a message holds at most {wire.MAX_FRAME} bytes, not {len(frame)}")
         self._courier.send(frame)
         self.sent += 1
+
+
+@functools.lru_cache(2**16)
+def _topic(kind: str, name: str) -> bytes:
+    return wire.topic(kind, checked_name(name))
 
 
 def _columns(values: ArrayLike | None, name: str, rows: int) -> Array:

@@ -4,7 +4,6 @@ import gc
 import math
 import os
 import re
-import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -16,18 +15,19 @@ from prometheus_client import ProcessCollector
 from streamplg.node.changes import tried
 from streamplg.node.steps import Step
 from streamplg.service.config import Config
-from streamplg.service.desk import BURST, BURST_BYTES, Desk
+from streamplg.service.desk import Desk
 from streamplg.service.front import Front
 from streamplg.service.ledger import Ledger
 from streamplg.service.metrics import NodeCollector, ServiceCollector, Traffic
 from streamplg.service.ports import Endpoints
 from streamplg.service.refusal_log import RefusalLog
+from streamplg.service.slow import RELOAD
+from streamplg.service.sockets import Socket
 from streamplg.storage.store import Store
 
 _WAKE = 0.1  # seconds between looks at signals, the disk and the log
 _RECONNECT = 0.3  # seconds in which subscribers find a restarted node
 _LONGEST_BACKLOG = 0.25  # seconds for which chores wait for one to clear
-_SWITCH = 2e-4  # seconds for which a scrape or a checkpoint may keep the interpreter
 
 log = structlog.get_logger()
 
@@ -72,7 +72,7 @@ class Server(Front):
             stack.callback(ledger.close)
             self._node, self._traffic = ledger.node, Traffic()
             self._desk = Desk(ports, ledger, self._traffic, source)
-            stack.callback(self._desk.close)
+            stack.callback(self._desk.changes.close)
             if self._node.directory.streams:
                 while not ports.greet() and time.monotonic() < bound_at + audience:
                     ports.outputs.poll(50)
@@ -91,16 +91,15 @@ class Server(Front):
 
     def run(self, on_ready: Callable[[], object] = lambda: None) -> None:
         ports, ledger, desk, node = self._ports, self._ledger, self._desk, self._node
-        handlers = {
-            ports.outputs: self._greet,
+        handlers: dict[Socket, Callable[[], object]] = {
+            ports.outputs: ports.greet,
             ports.samples: self._take_samples,
-            ports.requests: self._take_requests,
+            ports.requests: desk.take,
         }
         poller, refusal_log = zmq.Poller(), RefusalLog(node.refusals)
         for socket in handlers:
             poller.register(socket, zmq.POLLIN)
         poller.poll(0)  # a bound SUB tells waiting publishers of its subscription only when polled
-        sys.setswitchinterval(_SWITCH)
         gc.freeze()  # a full collection would go through all that the compiler has loaded
         if ledger.store:
             log.info(
@@ -115,14 +114,14 @@ class Server(Front):
             wait = 0.0 if behind else min(node.due - now, next_round - now, desk.wait)
             ready = poller.poll(math.ceil(1000 * wait) if wait > 0 else 0)
             start = ledger.tick()
-            behind_since, behind = behind_since if behind else start, False
+            behind_since, ports.behind = behind_since if behind else start, False
             if start >= next_round:
                 ledger.check_owner()
             for socket, _ in ready:
-                behind |= handlers[socket]()
+                handlers[socket]()
             if (now := ledger.tick()) - start > _WAKE:  # the process may have been frozen
                 ledger.check_owner()
-            behind |= now < desk.backlog_until
+            behind = ports.behind or now < desk.backlog_until
             # Commands wait for a backlog to clear, but not so long that the last ones expire.
             if not behind or now - behind_since > min(node.loops.period, _LONGEST_BACKLOG):
                 behind_since = now
@@ -137,36 +136,20 @@ class Server(Front):
                 refusal_log.tend(now)
                 if self._reloading:
                     self._reloading = False
-                    desk.begin_change(b"reload/\0")
+                    desk.changes.begin(RELOAD)
         self._ready = False
         if ledger.store:
             ledger.store.checkpoint()
             ledger.store.journal.close()
             desk.tend()
 
-    def _greet(self) -> bool:
-        self._ports.greet()
-        return False
-
-    def _take_samples(self) -> bool:
-        """Handle a burst, and return whether more wait."""
-        handle, frames = self._node.handle, list[bytes]()
-        count, size, start, more = 0, 0, time.perf_counter(), False
-        for frame in self._ports.waiting_samples(self._node.refusals):
-            if frame:
-                handle(frame)
-                frames.append(frame)
-                size += len(frame)
-            if not count:
+    def _take_samples(self) -> None:
+        handle, frames, start = self._node.handle, list[bytes](), time.perf_counter()
+        for frame in self._ports.sample_burst(self._node.refusals):
+            handle(frame)
+            if not frames:
                 self._traffic.observe(time.perf_counter() - start)
-            count += 1
-            if count >= BURST or size >= BURST_BYTES:
-                more = bool(self._ports.samples.poll(0))
-                break
-        self._node.messages += count
+            frames.append(frame)
         if frames:
-            self._ledger.note(Step(self._node.directory.now, frames), size)
-        return more
-
-    def _take_requests(self) -> bool:
-        return self._desk.take() and bool(self._ports.requests.poll(0))
+            self._node.messages += len(frames)
+            self._ledger.note(Step(self._node.directory.now, frames), sum(map(len, frames)))

@@ -7,7 +7,6 @@ import yaml
 from typer.main import get_command
 
 from streamplg.cli import app
-
 from streamplg.service.config import configure
 from tests.deploy.stack import DEPLOY, SERVICES
 from tests.models import heater
@@ -61,7 +60,9 @@ def test_the_example_config_works_as_it_is_and_with_every_setting_uncommented(tm
 
 
 def test_the_kuberay_manifest_starts_gateways_that_the_command_accepts_and_leaves_room():
-    found = {each["kind"]: each for each in yaml.safe_load_all((DEPLOY / "kuberay.yaml").read_text())}
+    found = {
+        each["kind"]: each for each in yaml.safe_load_all((DEPLOY / "kuberay.yaml").read_text())
+    }
     command, cpus, options = get_command(app).commands["cluster"], [], []
     for group in found["RayCluster"]["spec"]["workerGroupSpecs"]:
         pod = group["template"]["spec"]
@@ -72,6 +73,8 @@ def test_the_kuberay_manifest_starts_gateways_that_the_command_accepts_and_leave
             if "command" in container:
                 arguments = container["command"][2:] + container["args"]
                 options.append(command.make_context("cluster", arguments).params)
-                assert group["template"]["metadata"]["labels"] == found["Service"]["spec"]["selector"]
+                assert (
+                    group["template"]["metadata"]["labels"] == found["Service"]["spec"]["selector"]
+                )
     assert [(each["join"], each["insecure"]) for each in options] == [(False, False), (True, False)]
     assert options[0]["shards"] <= sum(cpus) - max(cpus)

@@ -14,7 +14,7 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
-from streamplg.service.metrics.families import by_label
+from streamplg.service.metrics.families import by_label, denied_connections
 from streamplg.service.ports import Ports
 from streamplg.storage.store import Store
 
@@ -53,9 +53,7 @@ class ServiceCollector(Collector):
             traffic.latency_sum,
         )
         yield by_label(counter, "reloads", "Reloads of the config.", "result", traffic.reloads)
-        yield counter(
-            "streamplg_denied_connections", "Connections by keys not listed.", self._ports.denied
-        )
+        yield denied_connections(self._ports.denied)
         if store:
             age = time.monotonic() - store.checkpoint_time
             for family, name, description, value in (

@@ -14,10 +14,9 @@ from streamplg.kernels.control.layout import MODE, MODES, Memory, memory_views
 from streamplg.kernels.drivers import WARMING
 from streamplg.kernels.streams import ALARM_KINDS, ALARMS, COUNTED, SAMPLES
 from streamplg.node import Node
-from streamplg.node.refusals import Reason
 from streamplg.node.table import Table
 from streamplg.records import Array
-from streamplg.service.metrics.families import by_label
+from streamplg.service.metrics.families import by_label, refusals_by_reason
 
 WORST_STREAMS = 20  # of each rule
 _COUNTED = {
@@ -61,8 +60,7 @@ class NodeCollector(Collector):
             (_gauge, "state_limit_bytes", "Its limit.", directory.limits.memory_mb * 2**20),
         ):
             yield family(f"streamplg_{name}", description, value)
-        refused = {reason.value: node.refusals.counts[reason] for reason in Reason}
-        yield by_label(_counter, "refusals", "Messages or samples refused.", "reason", refused)
+        yield refusals_by_reason(node.refusals)
         alarms = {kind: raised[kind] for kind in ALARM_KINDS}
         yield by_label(_counter, "alarms", "Alarms raised.", "kind", alarms)
         counters = directory.counters()
