@@ -4,7 +4,7 @@ import contextlib
 
 from playwright.sync_api import sync_playwright
 
-_OFFLINE = [
+OFFLINE = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-gpu",
@@ -19,7 +19,7 @@ def browsing(chromium, width=1280, height=800):
     """Yield a blank page, whose `errors` collect its exceptions and its console's complaints."""
     with (
         sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=chromium, args=_OFFLINE) as browser,
+        playwright.chromium.launch(executable_path=chromium, args=OFFLINE) as browser,
     ):
         page = browser.new_page(viewport={"width": width, "height": height})
         page.errors = []

@@ -23,9 +23,7 @@ def run(*arguments, **options):
 @contextlib.contextmanager
 def started(*arguments, **options):
     command, pipe = [*COMMAND, *map(str, arguments)], subprocess.PIPE
-    with subprocess.Popen(
-        command, text=True, **({"stdout": pipe, "stderr": pipe} | options)
-    ) as process:
+    with subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True, **options) as process:
         try:
             yield process
         finally:

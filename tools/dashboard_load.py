@@ -1,13 +1,16 @@
 """Hold the dashboard open on a large fleet: python -m tools.dashboard_load [MINUTES]
 
 A real node serves 10,000 streams at 10 Hz, fed as one `tick` message, and one more that is fed by
-single samples. In headless Chromium, a stream is searched for and opened every ten seconds. Memory
-is resident memory, and for the page also its heap after a collection. Linux only.
+single samples. In headless Chromium, a stream is searched for and opened every ten seconds. That
+page's heap is taken after a collection. Resident memory is that of the dashboard's process, and of
+a second page, which is left open on one stream. Linux only.
 """
 
 import contextlib
 import itertools
+import os
 import shutil
+import subprocess
 import sys
 import tempfile
 import threading
@@ -17,7 +20,7 @@ from pathlib import Path
 import numpy as np
 
 import streamplg as sp
-from tests.browser import browsing, wait_for_points
+from tests.browser import OFFLINE, browsing, wait_for_points
 from tests.processes import dashboard, serving
 from tools.node_speed import cpu_seconds
 from tools.timing import print_table
@@ -84,26 +87,41 @@ def visit(page, name):
     return found - start, shown - found
 
 
-def memory(page, board):
+def heap(page):
     tab = page.context.new_cdp_session(page)
-    browser = page.context.browser.new_browser_cdp_session()
     tab.send("HeapProfiler.collectGarbage")
-    heap, nodes = (
-        tab.send("Runtime.getHeapUsage")["usedSize"],
-        tab.send("Memory.getDOMCounters")["nodes"],
-    )
-    processes = browser.send("SystemInfo.getProcessInfo")["processInfo"]
-    renderer = max(resident_mb(p["id"]) for p in processes if p["type"] == "renderer")
+    used, counts = tab.send("Runtime.getHeapUsage")["usedSize"], tab.send("Memory.getDOMCounters")
     tab.detach()
-    browser.detach()
-    return [f"{heap / 2**20:.1f}", nodes, f"{renderer:.0f}", f"{resident_mb(board.pid):.0f}"]
+    return f"{used / 2**20:.1f}", counts["nodes"]
+
+
+@contextlib.contextmanager
+def left_open(url, profile):
+    """Show a page in a browser that nothing drives, as a driver makes it keep every response."""
+    command = [shutil.which("chromium"), "--headless", "--remote-debugging-port=0", *OFFLINE]
+    command += [f"--user-data-dir={profile}", "--window-size=1280,800", url]
+    command += ["--no-sandbox"] * (os.geteuid() == 0)
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as browser:
+        try:
+            yield browser
+        finally:
+            browser.terminate()
+
+
+def busiest_renderer(browser):
+    family = [browser.pid]
+    for pid in family:
+        for children in Path(f"/proc/{pid}/task").glob("*/children"):
+            family += map(int, children.read_text().split())
+    renderers = [pid for pid in family if b"=renderer" in Path(f"/proc/{pid}/cmdline").read_bytes()]
+    return max(renderers, key=cpu_seconds)
 
 
 def main(minutes):
     with contextlib.ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
         MODEL.save(folder / "model.json")
-        node = stack.enter_context(serving("--model", folder / "model.json", stderr=None))
+        node = stack.enter_context(serving("--model", folder / "model.json"))
         stack.enter_context(feeding(node.requests))
         time.sleep(5)
         costs = [["no dashboard", *shares(node), ""]]
@@ -116,6 +134,7 @@ def main(minutes):
         costs.append(["the fleet, and a stream of the tick", *shares(node, board)])
         print_table(["CPU, while showing", "node", "dashboard"], costs)
 
+        second = stack.enter_context(left_open(f"{board.url}#stream=single", folder / "profile"))
         page.evaluate(WATCH_TASKS)
         rng, rows = np.random.default_rng(1), []
         for minute in range(1, minutes + 1):
@@ -125,12 +144,13 @@ def main(minutes):
                 time.sleep(max(0, 10 - sum(delays[-1])))
             longest = page.evaluate("longest")
             medians = [f"{1000 * delay:.0f}" for delay in np.median(delays, axis=0)]
-            rows.append([minute, *medians, longest or "< 50", *memory(page, board)])
+            sizes = [f"{resident_mb(pid):.0f}" for pid in (busiest_renderer(second), board.pid)]
+            rows.append([minute, *medians, longest or "< 50", *heap(page), *sizes])
             page.evaluate("longest = 0")
         header = ["minute", "search, ms", "open, ms", "longest task, ms", "heap, MB", "DOM nodes"]
-        print_table([*header, "renderer, MB", "dashboard, MB"], rows)
+        print_table([*header, "second page, MB", "dashboard, MB"], rows)
         print(page.inner_text("#totals"), f"· {len(page.errors)} errors in the console")
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 5)
+    main(int(sys.argv[1]) if sys.argv[1:] else 8)
