@@ -21,9 +21,10 @@ def run(*arguments, **options):
 
 
 @contextlib.contextmanager
-def started(*arguments, **options):
-    command, pipe = [*COMMAND, *map(str, arguments)], subprocess.PIPE
-    with subprocess.Popen(command, stdout=pipe, stderr=pipe, text=True, **options) as process:
+def started(*arguments, log=subprocess.PIPE, **options):
+    command = [*COMMAND, *map(str, arguments)]
+    options = {"stdout": subprocess.PIPE, "stderr": log, "text": True} | options
+    with subprocess.Popen(command, **options) as process:
         try:
             yield process
         finally:
@@ -31,30 +32,21 @@ def started(*arguments, **options):
 
 
 @contextlib.contextmanager
-def serving(*arguments, **environment):
+def serving(*arguments, verb="serve", log=subprocess.PIPE, **environment):
     """Yield a ready node's process, with its endpoints as attributes."""
     ports = ["--listen", ANYWHERE, "--publish", ANYWHERE, "--requests", ANYWHERE]
     with (
         tempfile.TemporaryDirectory() as home,  # a port may be one that an earlier node had
         started(
-            *("serve", *ports, "--metrics", "127.0.0.1:0", *arguments),
+            *(verb, *ports, "--metrics", "127.0.0.1:0", *arguments),
             env=os.environ | {"XDG_STATE_HOME": home} | environment,
+            log=log,
         ) as node,
     ):
         ready = node.stdout.readline()
-        assert ready, node.stderr.read()
+        assert ready, node.stderr and node.stderr.read()
         vars(node).update(json.loads(ready))
         yield node
-
-
-@contextlib.contextmanager
-def dashboard(node, *arguments):
-    """Yield the process of a node's ready dashboard, with its `url`."""
-    ends = ["--from", node.publish, "--requests", node.requests]
-    with started("dashboard", *ends, "--bind", "127.0.0.1:0", *arguments) as board:
-        board.url = board.stdout.readline().strip()
-        assert board.url, board.stderr.read()
-        yield board
 
 
 def same_ports(node):

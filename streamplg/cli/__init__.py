@@ -5,6 +5,8 @@ import sys
 import typer
 
 from streamplg.cli import (
+    bridges,
+    cluster,
     control,
     dashboard,
     demo,
@@ -33,8 +35,12 @@ for _command in (
     offline.forecast,
     offline.smooth,
     serving.serve,
+    cluster.cluster,
     feeds.publish,
     feeds.watch,
+    bridges.from_json,
+    bridges.from_mqtt,
+    bridges.to_mqtt,
     dashboard.dashboard,
     control.rehearse,
     export.export_c,

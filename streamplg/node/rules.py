@@ -13,7 +13,7 @@ from msgspec.structs import asdict, replace
 
 from streamplg import wire
 from streamplg.control import PLQG
-from streamplg.errors import ConfigError
+from streamplg.errors import ConfigError, StreamplgError
 from streamplg.filtering import Model
 from streamplg.loading import from_json
 from streamplg.node.refusals import Reason, Refusal
@@ -59,6 +59,10 @@ class Rule:
             raise ConfigError(f"horizon must be from 1 to {MAX_HORIZON}, not {self.horizon}")
         if options.psim and self.model:
             raise ConfigError("psim sets up streams that have no model")
+        # The channels that its lists are for, or 0 if it has none.
+        lists = [end for end in options.valid or () if np.size(end) > 1]
+        ends = (*lists, options.alarms.low, options.alarms.high)
+        self._listed = max(len(end) if isinstance(end, Sequence) else 0 for end in ends)
         self.controller: PLQG | None = None
         self.ttl = 0.0  # seconds for which a command is valid
         if options.control:
@@ -77,7 +81,12 @@ class Rule:
         ttl = arguments.pop("ttl")
         if ttl is None:
             ttl = max(_TTL_TICKS * self.dt, _SHORTEST_TTL) if self.dt else 0.0
-        self.controller, self.ttl = PLQG(self.model, **arguments), ttl
+        try:
+            self.controller, self.ttl = PLQG(self.model, **arguments), ttl
+        except StreamplgError:
+            raise
+        except (ValueError, ArithmeticError) as error:  # from a solver, for extreme numbers
+            raise ConfigError(f"no controller can be tuned for this model: {error}") from None
         if not 0 < ttl < math.inf:
             raise ConfigError("commands need a ttl, as the model has no sample time to give one")
         settings = self.controller.settings
@@ -95,6 +104,9 @@ class Rule:
             return len(self.model.signals.observations), len(self.model.signals.actions)
         if p == 0:
             raise Refusal(Reason.WRONG_SIZE, "y is empty")
+        if self._listed not in (0, p):
+            cause = f"{p} observations came, but the lists of {self.pattern!r} have {self._listed}"
+            raise Refusal(Reason.WRONG_SIZE, cause)
         if p + l > MAX_ONLINE_CHANNELS:
             cause = f"{p + l} channels; without a model the limit is {MAX_ONLINE_CHANNELS}"
             raise Refusal(Reason.OVER_LIMIT, cause)
@@ -103,9 +115,7 @@ class Rule:
     @property
     def usual_shape(self) -> tuple[int, int]:
         """The sizes to try the rule on: its model's, or those that its own lists suggest."""
-        options = self.options
-        bounds = (*(options.valid or ()), options.alarms.low, options.alarms.high)
-        return self.shape(max(np.size(bound or 0.0) for bound in bounds), 0)
+        return self.shape(self._listed or 1, 0)
 
     def model_for(self, p: int, l: int) -> Model:
         return self.model or PSIM(p, l, self.horizon, **asdict(self.options.psim or Online()))

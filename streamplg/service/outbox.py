@@ -1,6 +1,7 @@
 """Parcels that a sender holds until the node has journalled them."""
 
 import itertools
+import math
 from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
@@ -17,6 +18,7 @@ class _Held(NamedTuple):
     after: int
     frames: list[bytes]
     size: int
+    since: float
 
 
 class Outbox:
@@ -40,18 +42,31 @@ class Outbox:
     def is_empty(self) -> bool:
         return self.settled >= self.last
 
-    def put(self, frames: list[bytes], now: float, number: int | None = None) -> None:
+    @property
+    def first_untaken(self) -> float:
+        return next((queue[0].number for queue in (self._flying, self._unsent) if queue), math.inf)
+
+    @property
+    def first_unsafe(self) -> float:
+        return self._unsafe[0].number if self._unsafe else self.first_untaken
+
+    def put(
+        self, frames: list[bytes], now: float, number: int | None = None, age: float = 0.0
+    ) -> None:
         if self.is_empty:
             self._ask_at = now + _SILENCE
         size = sum(map(len, frames)) + _FRAME_BYTES * (len(frames) + 2)
-        self._unsent.append(_Held(number or self.last + 1, self.last, frames, size))
+        self._unsent.append(_Held(number or self.last + 1, self.last, frames, size, now - age))
         self.last = self._unsent[-1].number
         self.waiting_bytes += size
         self.pump(now)
 
     def pump(self, now: float) -> None:
         """Send what the socket will take, and ask for a receipt if one is overdue."""
-        while self._unsent and self._offer(*self._unsent[0][:3]):
+        while self._unsent:
+            number, after, frames, _, since = self._unsent[0]
+            if not self._offer(number, after, frames, now - since, len(self._unsent) > 1):
+                break
             self._flying.append(self._unsent.popleft())
         if now >= self._ask_at and not self.is_empty:
             self.ask(now)
@@ -64,11 +79,7 @@ class Outbox:
     def hear(self, receipt: wire.Receipt, now: float) -> None:
         self._ask_at, self.error = now + _SILENCE, receipt.error
         if receipt.missing and receipt.attempt == self._attempt:
-            self._attempt += 1
-            self._unsent = deque(itertools.chain(self._unsafe, self._flying, self._unsent))
-            self._unsafe.clear()
-            self._flying.clear()
-            self.waiting_bytes, self._unsafe_bytes = self.waiting_bytes + self._unsafe_bytes, 0
+            self.go_back()
         for queue in (self._flying, self._unsent):
             while queue and queue[0].number <= receipt.number:
                 self._unsafe.append(held := queue.popleft())
@@ -83,6 +94,16 @@ class Outbox:
             self.settled, self._unsafe_bytes = held.number, self._unsafe_bytes - held.size
             self.journalled += len(held.frames)
 
-    def _offer(self, number: int, after: int, frames: list[bytes]) -> bool:
-        parcel = wire.Parcel(number, after, self.settled, frames, self._attempt)
+    def go_back(self) -> None:
+        """Count all that is held as unsent."""
+        self._attempt += 1
+        self._unsent = deque(itertools.chain(self._unsafe, self._flying, self._unsent))
+        self._unsafe.clear()
+        self._flying.clear()
+        self.waiting_bytes, self._unsafe_bytes = self.waiting_bytes + self._unsafe_bytes, 0
+
+    def _offer(
+        self, number: int, after: int, frames: list[bytes], age: float = 0.0, more: bool = False
+    ) -> bool:
+        parcel = wire.Parcel(number, after, self.settled, frames, self._attempt, age, more)
         return self._send(self._topic + wire.encode(parcel))

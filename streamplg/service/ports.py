@@ -16,12 +16,13 @@ from streamplg import wire
 from streamplg.errors import ConfigError
 from streamplg.node.refusals import Reason, Refusal, Refusals
 from streamplg.service.access import NOBODY, Access, Grant
-from streamplg.service.sockets import HELLO, Socket, is_local, open_socket
+from streamplg.service.sockets import HELLO, Socket, is_local, open_socket, waiting
 from streamplg.storage.store import lock
 
 _QUEUE = 2**14  # frames that wait for one subscriber; beyond that it misses some
 _INBOX = 256  # frames of one sender that wait for the node; beyond that the network holds them
 _LONGEST = 5 * wire.MAX_FRAME  # ZeroMQ drops the sender of a longer frame before reading it
+_LONGEST_TOPIC = 2**12  # or of a longer subscription, whose every byte is a node of a tree
 _ENVELOPE = 8  # parts before a request
 _FLUSH_MS = 500
 _NOBLOCK = int(zmq.NOBLOCK)
@@ -67,8 +68,9 @@ class Ports:
                 authenticator.start()
                 stack.callback(authenticator.stop)
             self.samples = self._bind(zmq.SUB, endpoints.listen, "feed", subscribe=b"")
+            sizes = {"sndhwm": _QUEUE, "rcvhwm": 0, "maxmsgsize": _LONGEST_TOPIC}
             self.outputs = self._bind(
-                zmq.XPUB, endpoints.publish, "watch", sndhwm=_QUEUE, rcvhwm=0, linger=_FLUSH_MS
+                zmq.XPUB, endpoints.publish, "watch", linger=_FLUSH_MS, **sizes
             )
             self.requests = self._bind(
                 zmq.ROUTER, endpoints.requests, "ask", sndhwm=_QUEUE, linger=_FLUSH_MS
@@ -124,13 +126,14 @@ class Ports:
                     return
             self.outputs.bind(self.bound.publish)
 
-    def greet(self) -> None:
-        """Answer each subscriber that asks whether its subscriptions are in force."""
-        with contextlib.suppress(zmq.Again):
-            for _ in range(_QUEUE):
-                subscription = self.outputs.recv(_NOBLOCK)
-                if subscription.startswith(b"\x01" + HELLO):
-                    self.publish(subscription[1:] + wire.encode({}))
+    def greet(self) -> bool:
+        """Answer each subscriber that asks whether its subscriptions are in force, if any does."""
+        asked = [
+            each[1:] for each in waiting(self.outputs, _QUEUE) if each.startswith(b"\x01" + HELLO)
+        ]
+        for topic in asked:
+            self.publish(topic + wire.encode({}))
+        return bool(asked)
 
     def waiting_samples(self, refusals: Refusals) -> Iterator[bytes]:
         """Yield frames until none waits. One that was refused comes as empty."""

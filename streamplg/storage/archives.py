@@ -1,6 +1,7 @@
 """The folder that keeps what streams had learned before they changed models or expired."""
 
 import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 
 from streamplg.errors import StorageError
@@ -19,7 +20,8 @@ class Archives:
         path = self._folder / f"{archive.number:010}.archive"
         chunks.write(path, "archive", [archive.recipes, *archive.sheets])
         room = limit_mb * 2**20
-        for file in sorted(self._folder.iterdir(), key=lambda file: -file.stat().st_mtime_ns):
+        ours = [*self._folder.glob("[0-9]*.archive"), *self._folder.glob("damaged-[0-9]*")]
+        for file in sorted(ours, key=lambda file: -file.stat().st_mtime_ns):
             room -= file.stat().st_size
             if room < 0 and file != path:
                 file.unlink()
@@ -27,9 +29,20 @@ class Archives:
     def set_aside(self, damaged: Path) -> Path:
         return damaged.replace(self._folder / f"damaged-{damaged.name}")
 
+    def read(self) -> Iterator[Archive]:
+        """Yield those that are whole, the newest first."""
+        for path in sorted(self._folder.glob("[0-9]*.archive"), reverse=True):
+            with (
+                contextlib.suppress(FileNotFoundError, chunks.Damage),
+                chunks.Reader(path, "archive") as reader,
+            ):
+                yield Archive(
+                    int(path.stem), reader.next(dict[str, Recipe]), list(reader.rest(Sheet))
+                )
+
     def last_model(self, name: str) -> bytes:
         """Return the file of the model that a stream had last, with all that it had learned."""
-        for path in sorted(self._folder.glob("*.archive"), reverse=True):
+        for path in sorted(self._folder.glob("[0-9]*.archive"), reverse=True):
             with contextlib.suppress(FileNotFoundError), chunks.Reader(path, "archive") as reader:
                 recipes = reader.next(dict[str, Recipe])
                 for sheet in reader.rest(Sheet):

@@ -1,5 +1,6 @@
 """A state directory, while a node runs on it."""
 
+import contextlib
 import fcntl
 import math
 import time
@@ -18,6 +19,7 @@ from streamplg.storage.archives import Archives
 from streamplg.storage.journal import Journal
 from streamplg.storage.recording import write_snapshot
 from streamplg.storage.recovery import Recovered, file_of, generations, recover
+from streamplg.storage.shards import gather
 from streamplg.storage.upgrade import upgrade
 
 # A checkpoint is due after any of these. A large state raises the first two, so that checkpoints
@@ -30,11 +32,11 @@ _LINGER = 0.2  # seconds for the outputs before a checkpoint to leave, as no res
 log = structlog.get_logger()
 
 
-def lock(path: Path, complaint: str) -> IO[str]:
+def lock(path: Path, complaint: str, *, shared: bool = False) -> IO[str]:
     """Hold a lock until the result is closed, or the process ends."""
-    file = path.open("w")
+    file = path.open("a+")
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
     except BlockingIOError:
         file.close()
         raise StorageError(complaint) from None
@@ -56,13 +58,18 @@ class Store:
         self._failing, self._retry_at = False, -math.inf
         self._reported = 0  # of the journal's failures
         self._work = 0.0
+        self._unanchored: Path | None = (
+            None  # a journal after a hole: no use without its checkpoint
+        )
         # The journal's bytes and failures at the last checkpoint, and at the one being written.
         self._cut = self._next_cut = 0, 0
 
     def open(self, setup: Setup) -> Recovered:
         """Return the node that the directory holds, or else a new one with this setup."""
-        for draft in self.folder.glob("**/*.tmp"):
-            draft.unlink()
+        for pattern in ("[0-9]*.checkpoint.*.tmp", "archive/[0-9]*.archive.*.tmp"):
+            for draft in self.folder.glob(pattern):
+                draft.unlink()
+        gather(self.folder, setup)
         stored = [*generations(self.folder, "checkpoint"), *generations(self.folder, "journal")]
         self._generation = max(stored, default=0) + 1
         found = recover(self.folder, self._unwritten.append)
@@ -74,9 +81,7 @@ class Store:
             write_snapshot(path, "checkpoint", Snapshot(found.node))
         self._node, self._damaged = found.node, list(found.damage)
         self._node.changes.keep = self._keep
-        for cause in found.damage.values():
-            log.error("going on from the last good state", cause=cause)
-            self._failures += 1
+        self._failures += len(found.damage)
         self.journal = Journal(file_of(self.folder, self._generation, "journal"))
         self._work = math.inf  # so that the next start need not repeat the same steps
         return found
@@ -119,6 +124,9 @@ class Store:
         ):
             self._begin(_LINGER)
 
+    def check_owner(self) -> None:
+        """End the process if another has taken over. With a lock, none can."""
+
     def checkpoint(self) -> None:
         """Write one now, and wait for it."""
         self._finish()
@@ -141,8 +149,14 @@ class Store:
 
     def _begin(self, linger: float) -> None:
         self._generation += 1
-        self.journal.switch(file_of(self.folder, self._generation, "journal"), not self.error)
+        # Before the switch, since a failure of the new file is not made good by this checkpoint.
         self._work, self._next_cut = 0.0, (self.journal.bytes, self.journal.failures)
+        path, follows = file_of(self.folder, self._generation, "journal"), not self.error
+        self.journal.switch(path, follows)
+        if self._unanchored:
+            with contextlib.suppress(OSError):
+                self._unanchored.unlink()
+        self._unanchored = None if follows else path
         self._job = self._writer.submit(self._write, self._generation, Snapshot(self._node), linger)
 
     def _finish(self) -> None:
@@ -157,7 +171,7 @@ class Store:
             log.error("cannot write a checkpoint; the last good state is kept", cause=str(error))
             return
         was_failing, self._cut = self.failing, self._next_cut
-        self._failing = False
+        self._failing, self._unanchored = False, None
         self.checkpoints, self.checkpoint_time = self.checkpoints + 1, time.monotonic()
         if self.failing:
             self._retry_at = time.monotonic() + _RETRY
@@ -166,6 +180,7 @@ class Store:
 
     def _write(self, generation: int, snapshot: Snapshot, linger: float) -> None:
         try:
+            self._trim_unwritten()
             self._write_archives()  # only the journals could make them again
             time.sleep(linger)
             write_snapshot(file_of(self.folder, generation, "checkpoint"), "checkpoint", snapshot)
@@ -179,6 +194,15 @@ class Store:
             for old in generations(self.folder, kind):
                 if old < oldest:
                     file_of(self.folder, old, kind).unlink()
+
+    def _trim_unwritten(self) -> None:
+        """While the disk is full, drop those that the archive's limit would drop anyway."""
+        sizes = [sum(len(sheet.rows) for sheet in each.sheets) for each in list(self._unwritten)]
+        excess = sum(sizes) - self._node.directory.limits.archive_mb * 2**20
+        for size in sizes[:-1]:
+            if excess > 0:
+                self._unwritten.popleft()
+                excess -= size
 
     def _write_archives(self) -> None:
         while self._unwritten:
