@@ -49,6 +49,16 @@ def serving(*arguments, verb="serve", log=subprocess.PIPE, **environment):
         yield node
 
 
+@contextlib.contextmanager
+def dashboard(node, *arguments):
+    """Yield the process of a node's ready dashboard, with its `url`."""
+    ends = ["--from", node.publish, "--requests", node.requests]
+    with started("dashboard", *ends, "--bind", "127.0.0.1:0", *arguments) as board:
+        board.url = board.stdout.readline().strip()
+        assert board.url, board.stderr.read()
+        yield board
+
+
 def same_ports(node):
     """Return the options that start another node where this one was."""
     names = ("listen", "publish", "requests", "metrics")
