@@ -1,7 +1,7 @@
 """Bad frames beside good streams, under a memory cap: python -m tools.fuzz [FRAMES] [SEED]
 
 First, four real nodes on loopback each get a fiftieth as many: on either socket, with keys and
-without. Then atheris steers all of them into a node in memory, by the lines that they reach.
+without. Then a node in memory gets them all, with atheris steering by the lines that they reach.
 """
 
 import contextlib
@@ -37,6 +37,7 @@ with atheris.instrument_imports(include=["streamplg"]):
 HEADROOM = 2**29  # bytes of address space, over what a node has when it is ready
 MOST_SECONDS = 2.0  # of CPU for one frame; tuning a loop for a new model takes the longest
 CHECK_EVERY, CHECKED = 20_000, 2000  # frames, and how many of them are repeated from a snapshot
+STEERED = 4  # one frame in so many; the rest keep the streams going
 ROUND = 100  # bad frames on a socket between the good ones
 SECURITY = """
 [security]
@@ -137,6 +138,11 @@ def on_sockets(folder, count, seed, socket_name, keyed):
 
 
 def in_memory(count, seed):
+    def steered(data):
+        take(data)
+        for _ in range(STEERED - 1):
+            take(b"")
+
     def take(data):
         if trial.frames % CHECK_EVERY == 0:
             trial.remember()
@@ -159,7 +165,7 @@ def in_memory(count, seed):
     trial, start = junk.Trial(seed), time.process_time()
     cap_memory(os.getpid())
     flags = f"-seed={seed + 1} -max_len=160 -verbosity=0 -artifact_prefix={tempfile.gettempdir()}/"
-    atheris.Setup([sys.argv[0], *flags.split()], take)
+    atheris.Setup([sys.argv[0], *flags.split()], steered)
     atheris.Fuzz()
 
 

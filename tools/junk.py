@@ -120,7 +120,8 @@ class Junk:
 
     def frame(self, data=b""):
         """Return the frame that `data` spells. Past its end, the choices are random."""
-        self._bytes = itertools.chain(data, iter(lambda: self._random.getrandbits(8), None))
+        more = itertools.chain.from_iterable(iter(lambda: self._random.randbytes(64), None))
+        self._byte = itertools.chain(data, more).__next__
         frame, harm = self._message(), self.pick(range(24))
         topic, place = frame.partition(b"\0")[0], self.pick(range(len(frame)))
         raw = bytes(data[1:]) or self._random.randbytes(self.pick(range(40)))
@@ -134,13 +135,11 @@ class Junk:
         return frame.replace(b"good", b"evil")
 
     def pick(self, options):
-        index = next(self._bytes)
-        return options[
-            (index << 8 | next(self._bytes) if len(options) > 256 else index) % len(options)
-        ]
+        count, index = len(options), self._byte()
+        return options[(index << 8 | self._byte() if count > 256 else index) % count]
 
     def chance(self, one_in):
-        return self.pick(range(one_in)) == one_in - 1
+        return self._byte() % one_in == one_in - 1
 
     def _name(self):
         if self.chance(16):
@@ -176,7 +175,7 @@ class Junk:
 
     def _message(self, depth=0):
         kind, name = self.pick(_KINDS), self._name()
-        if self.chance(64):
+        if self._random.random() < 0.01:  # not spelled, or atheris would dwell on tuning loops
             kind = self.pick(["model"] * 4 + ["rollback", "reload", "forecast", "hello", ""])
         ticks = self.pick([1, 2, 3, 5, 40]) if kind == "series" else 1
         optional = self._stamp(name, ticks) | {"u": self._values()}
