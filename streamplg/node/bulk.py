@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamplg import wire
-from streamplg.kernels.streams import COUNTED
+from streamplg.kernels.clock import MAX_GAP
+from streamplg.kernels.streams import SEQ
 from streamplg.node.directory import Directory
 from streamplg.node.intake import Intake
 from streamplg.node.packed import names_in, unpack
@@ -18,9 +19,8 @@ from streamplg.node.stream import Stream
 from streamplg.node.waiting import Waiting
 from streamplg.records import Array
 
-MAX_FILLED = 2**20  # missing ticks in one series, since filling them holds up other streams
+MAX_FILLED = 2**22  # missing ticks in one series, since filling them holds up other streams
 _REMEMBERED = 2**21  # the size of all labels' rosters, roughly in streams
-_LOST = COUNTED.index("lost_samples")
 
 
 class _Part(NamedTuple):
@@ -59,10 +59,9 @@ class Bulk:
         if frame and self._waiting.keeps(stream, series.seq, begins, series.boot, frame):
             return
         intake.stream(name, y.shape[1], u.shape[1])  # a frame that had waited may have resized it
-        topic, counters, start = wire.topic("forecasts", name), stream.table.counters, 0
-        most_lost = counters[_LOST] + MAX_FILLED
+        topic, start, filled = wire.topic("forecasts", name), 0, 0.0
         while start < len(y):
-            if counters[_LOST] > most_lost:
+            if filled > MAX_FILLED:
                 cause = f"a series of {name!r} skips over {MAX_FILLED:,} ticks; send it in parts"
                 raise Refusal(Reason.OVER_LIMIT, cause)
             first = None if series.seq is None else series.seq + start
@@ -80,8 +79,12 @@ class Bulk:
                 y[part],
                 u[part] if u.size else math.nan,
             )
+            before = stream.last_seq
             intake.batch(topic, [stream] * count, columns, series.boot)
             start += count
+            if first is None and t.size and start < len(y):  # only times leave gaps within a series
+                seqs = np.append(before, stream.table.slots[:count, SEQ])
+                filled += np.sum(np.minimum(np.diff(seqs[~np.isnan(seqs)]), MAX_GAP) - 1)
         if frame:
             self._waiting.follow(stream)
 

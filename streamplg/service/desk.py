@@ -96,7 +96,8 @@ class Desk:
                 hurry = True
                 done.append(frame)
             count, size, refused = count + 1, size + len(frame), refusals.total
-            if more := count >= BURST or size >= BURST_BYTES:
+            # A listing goes through every stream, so a burst of them would hold up the samples.
+            if more := count >= BURST or size >= BURST_BYTES or kind == "streams":
                 break
         if done:
             self._ledger.note(Step(node.directory.now, (), done), size)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from streamplg.node import Limits, recipe
+from streamplg.node import Limits, bulk, recipe
 from streamplg.records import Signals
 from tests.models import KINDS, heater, model_of
 from tests.node.harness import Harness, joined, packed
@@ -270,3 +270,12 @@ def test_a_tick_does_not_wait_for_a_stream_whose_value_was_refused():
     for seq in range(5):
         y = packed([np.inf if seq else 21.0, 21.0])
         assert joined(node.send("tick/all", streams=["a", "b"], y=y, seq=seq), "seq")[-1] == seq
+
+
+@pytest.mark.parametrize("held", [False, True])
+def test_the_ticks_that_one_series_fills_in_are_bounded(monkeypatch, held):
+    assert bulk.MAX_FILLED >= 4096 * 1000  # the most in one of a publisher's parts
+    monkeypatch.setattr(bulk, "MAX_FILLED", 10_000)
+    node = Harness(recipe(model=heater(), held=held))
+    node.send("series/a", ticks=2000, y=packed([21.0] * 2000), t=packed(50 * np.arange(2000)))
+    assert node.refusals == {"over_limit": 1}
