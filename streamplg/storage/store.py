@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import math
+import os
 import time
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -72,6 +73,9 @@ class Store:
         gather(self.folder, setup)
         stored = [*generations(self.folder, "checkpoint"), *generations(self.folder, "journal")]
         self._generation = max(stored, default=0) + 1
+        for generation in generations(self.folder, "journal"):  # a kill leaves them in the cache
+            with file_of(self.folder, generation, "journal").open("rb") as file:
+                os.fsync(file.fileno())
         found = recover(self.folder, self._unwritten.append)
         if found is None:
             found = Recovered(Node(lambda _: None), [], {})

@@ -1,6 +1,7 @@
 """A state directory: crashes, damage, and a full disk."""
 
 import contextlib
+import os
 import resource
 import time
 
@@ -201,3 +202,11 @@ def test_a_disk_that_stays_full_gathers_no_files_and_fills_no_memory(tmp_path):
         kept.crash()
     assert len(list(tmp_path.glob("*.journal"))) <= 3
     assert 0 < sum(len(each.sheets[0].rows) for each in kept.store._unwritten) <= 2**20
+
+
+def test_a_recovered_journal_is_synced_before_its_steps_can_be_acknowledged(tmp_path, monkeypatch):
+    Kept(tmp_path).take(STEPS[:9]).crash()
+    [journal], synced = tmp_path.glob("*.journal"), set()
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.add(os.fstat(descriptor).st_ino))
+    Kept(tmp_path).crash()
+    assert journal.stat().st_ino in synced
