@@ -26,7 +26,7 @@ Name = Annotated[str, Argument(metavar="STREAM")]
 @dataclass
 class LinkOptions(KeyOptions):
     to: Annotated[str, Option(metavar="ENDPOINT", help="The node.")] = wire.DEFAULT_REQUESTS
-    timeout: Annotated[float, Option(min=0, help="Seconds to wait for the node.")] = 5
+    timeout: Annotated[float, Option(min=0, max=1e6, help="Seconds to wait for the node.")] = 5
 
     def ask(self, kind: str, name: str = "", **fields: object) -> dict[str, Any]:
         from streamplg.service.client import request
@@ -59,7 +59,7 @@ def status(
     streams: list[dict[str, Any]] = []
     while True:
         count = min(limit - len(streams), _PAGE)
-        listing = node.ask("streams", search=search, limit=count, offset=len(streams))
+        listing = node.ask("streams", search=printable(search), limit=count, offset=len(streams))
         streams += listing["streams"]
         if len(streams) >= limit or len(listing["streams"]) < count:
             break

@@ -36,6 +36,8 @@ def recipe(pattern: str = "*", model: Model | None = None, **options: Any) -> Re
 
 def rule_of(recipe: Recipe) -> "Rule":
     """Build a rule, or find the one in use: tuning a controller takes time."""
+    if (horizon := recipe.options.horizon) is not None and not 1 <= horizon <= MAX_HORIZON:
+        raise ConfigError(f"horizon must be from 1 to {MAX_HORIZON}, not {horizon}")
     key = hashlib.sha256(wire.encode(recipe)).hexdigest()[:24]
     rule = _built[key] = _built.get(key) or Rule(recipe, key)
     return rule
@@ -55,8 +57,6 @@ class Rule:
         self.model = None if recipe.model is None else from_json(recipe.model)
         self.horizon = HORIZON if options.horizon is None else options.horizon
         self.dt = options.dt or (self.model.dt if self.model else None)
-        if not 1 <= self.horizon <= MAX_HORIZON:
-            raise ConfigError(f"horizon must be from 1 to {MAX_HORIZON}, not {self.horizon}")
         if options.psim and self.model:
             raise ConfigError("psim sets up streams that have no model")
         # The channels that its lists are for, or 0 if it has none.

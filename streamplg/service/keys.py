@@ -16,7 +16,7 @@ StrPath = str | os.PathLike[str]
 def make_keys(folder: Path, name: str) -> tuple[Path, Path]:
     """Write NAME.key, to hand out, and NAME.key_secret, which only its owner can read."""
     public, secret = folder / f"{name}.key", folder / f"{name}.key_secret"
-    if public.name != f"{name}.key" or not name.isprintable():
+    if public.name != f"{name}.key" or not name.isprintable() or not name:
         raise ConfigError(f"{name!r} cannot name a file")
     if public.exists() or secret.exists():
         raise ConfigError(f"{folder} has keys named {name!r} already")

@@ -20,6 +20,11 @@ def config(tmp_path):
     return tmp_path / "node.toml"
 
 
+def test_a_horizon_of_any_size_is_named_as_the_mistake():
+    with pytest.raises(ConfigError, match="horizon must be"):
+        rules_of(None, None, 10**20)
+
+
 def test_the_defaults_are_loopback_and_an_online_psim():
     [rule], _ = rules_of()
     assert (rule.pattern, rule.model, rule.horizon) == ("*", None, 10)

@@ -55,6 +55,7 @@ def test_a_secret_key_is_private_and_never_overwritten(node):
     assert stat.S_IMODE((node.folder / "oven.key_secret").stat().st_mode) == 0o600
     assert "already" in run("keys", "oven", "--dir", node.folder).stderr
     assert "cannot name" in run("keys", "../oven", "--dir", node.folder).stderr
+    assert "cannot name" in run("keys", "", "--dir", node.folder).stderr
     for secret, complaint in [("oven.key", "no secret"), ("node.toml", "not a key"), ("no", "no")]:
         with pytest.raises(ConfigError, match=complaint):
             sp.Keys(node.folder / secret, node.folder / "node.key")
