@@ -45,6 +45,8 @@ class Desk:
         for address, frame, refused in self._ports.request_burst(refusals):
             if (kind := address.kind) in QUESTIONS:
                 self._ports.reply(address, answer(node, frame))
+                if kind == "streams":  # each goes through all, so many would hold up the samples
+                    break
                 continue
             if kind in changing.KINDS:
                 self.changes.begin(address, wire.split(frame)[2])
