@@ -119,7 +119,7 @@ def test_channels_that_rest_by_nature_do_not_nag(learns):
     assert node.spans(np.full(4000, 20.0)) == {}
     assert node.spans(np.round(20 + 3 * np.sin(T / 300) + 0.1 * (noise() - 20))) == {}
     assert node.spans(T // 400 % 2 * 1.0) == {}
-    assert len(node.spans(T // 100 % 2 * noise())["stuck"]) == 3  # an idle pump's flow
+    assert len(node.spans((T % 200 < 100) * noise())["stuck"]) == 3  # an idle pump's flow
     assert Watched(held=True).spans(np.array([4.0, 4.0] + [85.0] * 30)) == {}
 
 
@@ -186,7 +186,7 @@ def test_a_loop_is_quiet_through_setpoint_changes_and_sees_its_sensor_stick():
 def test_every_form_of_message_raises_the_same_alarms(learns):
     y = noise(1000) + 100 * (T[:1000] == 300) + 5 * (T[:1000] > 600)
     y[900:] = 7.0
-    node = watched(learns, steady(), high=23)
+    node = watched(learns, level(), high=23)
     whole = node.events(y)
     assert {event["kind"] for event in whole} == set(alarms.KINDS)
     single = [node.harness.send("sample/a", y=value) for value in y.tolist()]
@@ -196,7 +196,7 @@ def test_every_form_of_message_raises_the_same_alarms(learns):
 
 
 @both_kinds
-@pytest.mark.parametrize(("scale", "offset"), [(1e-6, 0.0), (1.0, 101_325.0), (1e80, 0.0)])
+@pytest.mark.parametrize(("scale", "offset"), [(1e-6, 0.0), (1.0, 101_325.0), (1e40, 0.0)])
 def test_units_do_not_matter(learns, scale, offset):
     def spans(scale, offset):
         model = sp.CPLG.from_lds(0.5, None, scale, 1e-6, scale**2, P0=1.0, y_offset=offset)

@@ -25,7 +25,7 @@ class Watched:
         return [body for topic, body in outputs if topic.startswith("event/")]
 
     def spans(self, y, u=None):
-        """Return each kind's (raised, cleared) ticks. One that never clears ends with the series."""
+        """Return each kind's (raised, cleared) ticks. One still on ends with the series."""
         spans = {}
         for event in self.events(y, u):
             own = spans.setdefault(event["kind"], [])
