@@ -5,8 +5,10 @@ import sys
 import typer
 
 from streamplg.cli import (
+    bridges,
     cluster,
     control,
+    dashboard,
     demo,
     excite,
     export,
@@ -36,6 +38,10 @@ for _command in (
     cluster.cluster,
     feeds.publish,
     feeds.watch,
+    bridges.from_json,
+    bridges.from_mqtt,
+    bridges.to_mqtt,
+    dashboard.dashboard,
     control.rehearse,
     export.export_c,
     feeds.replay,
