@@ -174,6 +174,7 @@ def taker(arithmetic: Arithmetic) -> Take:
             clock.advance(row, slot[SEQ], time, boot, dt, ticks)
             steady = outcome == TAKEN and not math.isnan(row[at.std])
             usable = outcome == TAKEN and not math.isnan(row[at.expected]) and state[WARMING] == 0
+            usable &= ticks == 1 or not holds  # a change-only sensor's change is no surprise
             # The last forecast misses this sample after a gap, or if a new action shows at once.
             stale = usable and (passed > 1 or _surprises(row, at, y, m.p))
 
