@@ -32,6 +32,7 @@ def private_home() -> Iterator[None]:
 
 @contextlib.contextmanager
 def on_ray(address: str | None, namespace: str, cpus: int) -> Iterator[None]:
+    os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"  # or a late call would start another Ray
     with contextlib.ExitStack() as stack:
         if not address:
             stack.enter_context(private_home())
