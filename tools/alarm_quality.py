@@ -93,6 +93,9 @@ def _contestants(runs: list[Run]):
     from tools.peers.detectors import DETECTORS
 
     yield "node, no model", *scored(runs, [Watched().alarmed(run.y) for run in runs])[1], ""
+    for budget in (1000, 100):  # the one setting that it has, beside the peers' many
+        alarmed = [Watched(alarms={"false_every": budget}).alarmed(run.y) for run in runs]
+        yield f"the same, false_every = {budget}", *scored(runs, alarmed)[1], ""
     fitted = [Watched(sp.fit(sp.Record(run.y[: run.train]))).alarmed(run.y) for run in runs]
     yield "node, fitted cPLG", *scored(runs, fitted)[1], ""
     yield "always alarm", *scored(runs, [np.ones(len(run.y), bool) for run in runs])[1], ""
