@@ -130,6 +130,7 @@ class Directory:
         row = page.add(name, table.blank if values is None else values)
         if values is None:
             page.space[row, clock.HEARD] = self.now
+            page.space[row, clock.SILENT_AT] = self.now + table.first_silence
         return self.register(Stream(name, table, page, row))
 
     def register(self, stream: Stream) -> Stream:

@@ -21,6 +21,7 @@ from streamplg.records import Array
 # Bulk messages are answered in parts of about this size. A subscriber's queue is counted in
 # frames, so this is what bounds its memory.
 _PART_BYTES = 2**16
+_FIRST_TICKS, _FIRST_SECONDS = 5, 60.0  # in the longer of these, a new stream must give a value
 _STILL = 1e-290  # a mean squared change that is all rounding
 
 
@@ -103,6 +104,13 @@ class Table:
         excused = options.held or self.engine.commands  # a loop has its watchdog
         head[layout.SILENCE] = options.silent or (math.inf if excused else math.nan)
         return head
+
+    @property
+    def first_silence(self) -> float:
+        """The seconds after which a stream that has never given a value is silent."""
+        stated = float(self._io[layout.SILENCE])
+        usual = max(_FIRST_TICKS * (self.rule.dt or 0.0), _FIRST_SECONDS)
+        return usual if math.isnan(stated) else stated
 
     @functools.cached_property
     def lineage(self) -> bytes:

@@ -207,6 +207,16 @@ def test_a_stated_silence_counts_from_the_first_sample():
     assert (alarms(node.wait(1.5)), alarms(node.wait(1))) == ([], [("silent", True)])
 
 
+@pytest.mark.parametrize(
+    ("options", "seconds"), [({}, 60), ({"dt": 1.0}, 60), ({"dt": 20.0}, 100), ({"silent": 4.0}, 4)]
+)
+def test_a_probe_that_is_dead_from_its_first_sample_is_silent(options, seconds):
+    node = Harness(recipe(sentinels=[85], **options))
+    assert alarms(node.send("sample/a", y=85.0) + node.wait(seconds - 1)) == []
+    assert alarms(node.send("sample/a", y=85.0) + node.wait(2)) == [("silent", True)]
+    assert alarms(node.send("sample/a", y=1.0)) == [("silent", False)]
+
+
 def test_names_used_once_make_room_and_the_rest_expire_into_the_archive():
     node = Harness(recipe(psim={"features": "linear"}), limits=Limits(streams=50, expire_hours=1))
     node.send("series/old", ticks=50, y=packed(np.sin(np.arange(50))))
