@@ -12,7 +12,7 @@ from typer import Argument, Option
 
 from streamplg import wire
 from streamplg.cli.option_groups import takes
-from streamplg.cli.terminal import printable, start_logging
+from streamplg.cli.terminal import console, printable, start_logging
 from streamplg.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -85,16 +85,18 @@ def serve(
     if no_state and node.state_dir:
         raise ConfigError("give either --state-dir or --no-state")
     start_logging()
-    with Server(
-        node.source,
-        node.endpoints,
-        None
-        if no_state
-        else lambda bound: Store(node.state_dir or default_state_dir(bound.listen)),
-        recording=record,
-        insecure=node.insecure,
-        insecure_metrics=node.insecure_metrics,
-    ) as server:
+    with console(stderr=True).status("Starting. The first start compiles, so takes longer."):
+        server = Server(
+            node.source,
+            node.endpoints,
+            None
+            if no_state
+            else lambda bound: Store(node.state_dir or default_state_dir(bound.listen)),
+            recording=record,
+            insecure=node.insecure,
+            insecure_metrics=node.insecure_metrics,
+        )
+    with server:
         run_until_stopped(server)
 
 
