@@ -9,7 +9,6 @@ import math
 import secrets
 import time
 from collections import deque
-from collections.abc import Collection
 from threading import Event
 
 import msgspec
@@ -35,12 +34,10 @@ def topic_of(prefix: str, kind: str, stream: str) -> str:
 
 
 class Outbound:
-    """Publishes the messages of these `kinds` as JSON, on `prefix/KIND/STREAM`."""
+    """Publishes a subscriber's messages as JSON, on `prefix/KIND/STREAM`."""
 
-    def __init__(
-        self, broker: Broker, client_id: str | None, prefix: str, kinds: Collection[str], qos: int
-    ) -> None:
-        self._prefix, self._kinds, self._qos = prefix.rstrip("/"), kinds, qos
+    def __init__(self, broker: Broker, client_id: str | None, prefix: str, qos: int) -> None:
+        self._prefix, self._qos = prefix.rstrip("/"), qos
         if not (self._prefix and prefix.isprintable()) or {"+", "#"} & set(prefix):
             raise ConfigError(f"--prefix is the start of a topic, without + or #, not {prefix!r}")
         self.tally = Tally()
@@ -82,9 +79,7 @@ class Outbound:
         start = looked_at = time.monotonic()
         while (message := subscriber.receive(wait)) is not None:
             kind, wait, looked_at = message["type"], 0.0, time.monotonic()
-            if kind not in self._kinds:
-                pass
-            elif "ttl" in message:
+            if "ttl" in message:
                 # It may have waited in the socket ever since that was last seen empty.
                 key = kind, message["stream"]
                 self.tally["stale commands withheld"] += key in self._commands

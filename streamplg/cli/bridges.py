@@ -6,7 +6,6 @@ import signal
 import socket
 import sys
 from dataclasses import dataclass
-from enum import StrEnum
 from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -15,6 +14,7 @@ from typer import Argument, Option
 
 import streamplg as sp
 from streamplg import wire
+from streamplg.cli.feeds import Only
 from streamplg.cli.key_options import KeyOptions, takes_keys
 from streamplg.cli.option_groups import takes
 from streamplg.cli.terminal import start_logging
@@ -96,13 +96,6 @@ class BrokerOptions:
         return Broker(self.broker, self.user, password, *files, self.protocol == "5", self.insecure)
 
 
-class Kind(StrEnum):
-    forecast = "forecast"
-    command = "command"
-    shadow = "shadow"
-    event = "event"
-
-
 @takes_keys
 @takes(FieldOptions, "fields")
 def from_json(keys: KeyOptions, fields: FieldOptions, to: Node = wire.DEFAULT_REQUESTS) -> None:
@@ -154,7 +147,7 @@ def to_mqtt(
         str, Option("--from", metavar="ENDPOINT", help="The node.")
     ] = wire.DEFAULT_PUBLISH,
     prefix: Annotated[str, Option(help="Topics are PREFIX/KIND/STREAM.")] = "streamplg",
-    only: Annotated[list[Kind] | None, Option(help="A kind to publish. Repeatable.")] = None,
+    only: Only = None,
     qos: Annotated[int, Option(min=0, max=1, help="Of forecasts.")] = 0,
 ) -> None:
     """Publish a node's forecasts, commands and events to MQTT, as JSON."""
@@ -162,10 +155,10 @@ def to_mqtt(
     from streamplg.bridges.mqtt_out import Outbound
 
     start_logging()
-    bridge = Outbound(mqtt.settings(), mqtt.client_id, prefix, set(only or Kind), qos)
+    bridge = Outbound(mqtt.settings(), mqtt.client_id, prefix, qos)
     bridge.connect()
     print(f"Waiting for the node at {source!r}", file=sys.stderr)
-    with sp.Subscriber(stream, source, FOREVER, keys=keys.load()) as subscriber:
+    with sp.Subscriber(stream, source, FOREVER, only=only, keys=keys.load()) as subscriber:
         print(f"Watching {source!r}", file=sys.stderr)
         bridge.run(subscriber, _begin())
     print(f"Messages: {bridge.tally}.", file=sys.stderr)

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,6 +20,15 @@ from streamplg.errors import LinkError
 if TYPE_CHECKING:
     from streamplg.service.client import Message
 
+
+class Kind(StrEnum):
+    forecast = "forecast"
+    command = "command"
+    shadow = "shadow"
+    event = "event"
+
+
+Only = Annotated[list[Kind] | None, Option(help="Only this kind of message. Repeatable.")]
 OneStream = Annotated[str | None, Argument(help="One stream; all if left out.")]
 AsJson = Annotated[bool, Option("--json", help="Print whole messages as JSON lines.")]
 
@@ -63,10 +73,11 @@ def watch(
     source: Annotated[
         str, Option("--from", metavar="ENDPOINT", help="The node.")
     ] = wire.DEFAULT_PUBLISH,
+    only: Only = None,
     json: AsJson = False,
 ) -> None:
     """Print a node's forecasts, commands and events as they come."""
-    with sp.Subscriber(stream, source, keys=keys.load()) as subscriber:
+    with sp.Subscriber(stream, source, only=only, keys=keys.load()) as subscriber:
         print(printable(f"Watching {source}"), file=sys.stderr, flush=True)
         while True:
             message = subscriber.receive(0)

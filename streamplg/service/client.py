@@ -4,7 +4,7 @@ import math
 import secrets
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, Self
 
 import msgspec
@@ -18,7 +18,7 @@ from streamplg.service.sockets import HELLO, Socket, no_answer, open_socket
 
 TIMEOUT = 30.0  # seconds; a node's first start compiles its kernels
 _INBOX = 2**18  # frames that wait for `receive`
-_OUTPUTS = ("forecast", "forecasts", "command", "shadow", "event")
+_OUTPUTS = ("forecast", "command", "shadow", "event")
 
 Message = dict[str, Any]
 
@@ -69,7 +69,8 @@ class Subscriber(Link):
     """Receives a node's outputs for one stream, or for all. None is missed from now on.
 
     A message is the wire's map, with its `type` and `stream` added. Answers to bulk messages
-    come as single forecasts, or with `batches` as they are, in arrays.
+    come as single forecasts, or with `batches` as they are, in arrays. With `only`, the node sends
+    no other types than those.
     """
 
     def __init__(
@@ -78,17 +79,16 @@ class Subscriber(Link):
         endpoint: str = wire.DEFAULT_PUBLISH,
         timeout: float = TIMEOUT,
         *,
+        only: Collection[str] | None = None,
         batches: bool = False,
         keys: Keys | None = None,
     ) -> None:
-        topics = [f"{kind}/".encode() for kind in _OUTPUTS]
-        if stream is not None:
-            topics = [wire.topic(kind, checked_name(stream)) for kind in _OUTPUTS]
+        topics = _topics(stream, [only] if isinstance(only, str) else only or _OUTPUTS)
         super().__init__(zmq.SUB, endpoint, timeout, keys, rcvhwm=_INBOX)
         self._stream, self._batches = stream, batches
         self._inbox: deque[Message] = deque()
         hello = HELLO + secrets.token_hex(8).encode() + b"\0"
-        for topic in (*topics, b"tick-forecasts/", hello):
+        for topic in (*topics, hello):
             self._socket.subscribe(topic)
         while not (frame := self._reply()).startswith(hello):
             self._open(frame)
@@ -111,6 +111,17 @@ class Subscriber(Link):
 
     def _open(self, frame: bytes) -> None:
         self._inbox.extend(messages_in(frame, self._stream, self._batches))
+
+
+def _topics(stream: str | None, kinds: Collection[str]) -> list[bytes]:
+    if unknown := set(kinds) - set(_OUTPUTS):
+        raise DataError(f"only takes {', '.join(_OUTPUTS)}, not {min(unknown)!r}")
+    bulk = "forecast" in kinds
+    topics = [
+        f"{kind}/".encode() if stream is None else wire.topic(kind, checked_name(stream))
+        for kind in (*kinds, *["forecasts"] * bulk)
+    ]
+    return topics + [b"tick-forecasts/"] * bulk  # its topic names a label, not a stream
 
 
 def messages_in(frame: bytes, only: str | None = None, batches: bool = False) -> list[Message]:

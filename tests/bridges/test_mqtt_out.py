@@ -50,7 +50,7 @@ def test_names_survive_as_topics(name):
 @pytest.fixture
 def outward(broker):
     """A running bridge, with `emit` to send it frames as a node would, when we choose."""
-    outbound = Outbound(Broker(broker.url), None, "p", {"command", "event"}, 0)
+    outbound = Outbound(Broker(broker.url), None, "p", 0)
     stop, ready = threading.Event(), threading.Event()
     with zmq.Context() as context, context.socket(zmq.XPUB) as source:
         source.bind("tcp://127.0.0.1:*")
@@ -58,7 +58,7 @@ def outward(broker):
 
         def work():
             outbound.connect()
-            with sp.Subscriber(None, endpoint) as subscriber:
+            with sp.Subscriber(None, endpoint, only=["command", "event"]) as subscriber:
                 ready.set()
                 outbound.run(subscriber, stop)
 

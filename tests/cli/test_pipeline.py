@@ -9,8 +9,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import streamplg as sp
+from streamplg.errors import DataError
 from tests.models import heater
-from tests.processes import run, serving, started
+from tests.processes import PATIENCE, run, serving, started
 
 COLUMNS = ["-y", "T1", "-u", "Q1", "--time", "Time"]
 
@@ -92,3 +93,21 @@ def test_fit_trains_a_psim(folder):
     assert "trained PSIM" in fitted.stdout, fitted.stderr
     assert float(re.search(r"Squared error is (\S+)", fitted.stdout)[1]) < 0.1
     assert sp.load(folder / "psim.json").signals.actions == ("Q1",)
+
+
+def test_a_subscriber_gets_only_the_kinds_that_it_asks_for(folder):
+    with pytest.raises(DataError, match="not 'events'"):
+        sp.Subscriber(None, "inproc://none", only="events")
+    with (
+        serving("--model", folder / "heater.json") as node,
+        sp.Subscriber(None, node.publish, only="event") as events,
+        sp.Subscriber("a", node.publish, only=["forecast"]) as forecasts,
+        sp.Publisher(node.requests) as sensor,
+    ):
+        sensor.sample("a", 21.0, 0.0, seq=0)
+        sensor.series("a", [21.0], [0.0], seq=5000)  # after so long a gap, it restarts
+        sensor.tick("all", ["a", "b"], [[21.0], [21.0]], [[0.0], [0.0]], seq=5001)
+        assert events.receive(PATIENCE)["kind"] == "restart"
+        heard = [forecasts.receive(PATIENCE) for _ in range(3)]
+        assert [(m["type"], m["seq"]) for m in heard] == [("forecast", k) for k in (0, 5000, 5001)]
+        assert events.receive(0.1) is None
