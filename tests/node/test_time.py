@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from streamplg.node import Limits, bulk, recipe
+from streamplg.node import Limits, recipe
 from streamplg.records import Signals
 from tests.models import KINDS, heater, model_of
 from tests.node.harness import Harness, joined, packed
@@ -220,11 +220,12 @@ def test_names_used_once_make_room_and_the_rest_expire_into_the_archive():
     assert node.forecast("old", 1.0)["seq"] == 0
 
 
-def test_a_series_that_is_mostly_gaps_is_cut_off():
-    node, times = node_of("cplg", dt=1.0), 999.0 * np.arange(5000)
-    node.send("series/a", ticks=5000, y=packed(0 * times), t=packed(times))
+@pytest.mark.parametrize("held", [False, True])
+def test_a_series_that_is_mostly_gaps_is_cut_off(held):
+    node, times = Harness(recipe(model=heater(), held=held)), 999.0 * np.arange(9000)
+    node.send("series/a", ticks=9000, y=packed(0 * times + 21), t=packed(times))
     assert node.refusals == {"over_limit": 1}
-    assert node.ask("status/a")["samples"] < 1500
+    assert 4096 <= node.ask("status/a")["samples"] < 5000  # a publisher's part always fits
 
 
 @pytest.mark.parametrize("stamps", [[{"seq": 0}, {"seq": 5000}, {"seq": 5001}], [{}, {}, {}]])
@@ -270,12 +271,3 @@ def test_a_tick_does_not_wait_for_a_stream_whose_value_was_refused():
     for seq in range(5):
         y = packed([np.inf if seq else 21.0, 21.0])
         assert joined(node.send("tick/all", streams=["a", "b"], y=y, seq=seq), "seq")[-1] == seq
-
-
-@pytest.mark.parametrize("held", [False, True])
-def test_the_ticks_that_one_series_fills_in_are_bounded(monkeypatch, held):
-    assert bulk.MAX_FILLED >= 4096 * 1000  # the most in one of a publisher's parts
-    monkeypatch.setattr(bulk, "MAX_FILLED", 10_000)
-    node = Harness(recipe(model=heater(), held=held))
-    node.send("series/a", ticks=2000, y=packed([21.0] * 2000), t=packed(50 * np.arange(2000)))
-    assert node.refusals == {"over_limit": 1}
