@@ -130,7 +130,6 @@ class Changes:
         )
         for stream in streams:
             self._remove(stream)
-        self._directory.tidy()
 
     def _plan(self, wanted: Sequence[tuple[Stream, Rule | None]], live: bool) -> list[_Move]:
         """Find each stream's new table, and change nothing."""

@@ -34,6 +34,8 @@ class Directory:
         self.moves = 0  # how often a stream has left its row
         self.postponing: dict[Stream, None] = {}  # those with actions that wait for their tick
         self.bytes = 0
+        # The bytes of each table with one stream, so that one too large is not built again.
+        self._costs: dict[tuple[str, int, int], int] = {}
         # The counters of tables that are gone, by pattern.
         self._retired: dict[str, Array] = defaultdict(lambda: np.zeros(len(COUNTED)))
 
@@ -87,11 +89,14 @@ class Directory:
 
     def table(self, rule: Rule, p: int, l: int) -> Table:
         if (rule, p, l) not in self.tables:
-            self.check_memory()
+            self.check_memory(self._costs.get((rule.key, p, l), 0))
             try:
-                self.adopt(Table(rule, p, l))
+                table = Table(rule, p, l)
             except StreamplgError as error:
                 raise Refusal(Reason.WRONG_SIZE, f"{p} observations came, but {error}") from None
+            self._costs[rule.key, p, l] = table.fixed_bytes + table.blank.nbytes + STREAM_BYTES
+            self.check_memory(self._costs[rule.key, p, l])
+            self.adopt(table)
         return self.tables[rule, p, l]
 
     def adopt(self, table: Table) -> Table:
@@ -165,14 +170,16 @@ class Directory:
         stream.settle(table, page, page.add(stream.name, values))
         self.register(stream)
 
-    def tidy(self) -> None:
-        """Give back the memory of empty tables."""
+    def tidy(self) -> bool:
+        """Give back the memory of empty tables, and return whether there were any."""
+        before = len(self.tables)
         for key, table in list(self.tables.items()):
             usual = table.rule in self.rules and key[1:] == table.rule.usual_shape
             if not table.pages and not usual:
                 self._retired[table.rule.pattern] += table.counters
                 self.bytes -= table.fixed_bytes
                 del self.tables[key]
+        return len(self.tables) < before
 
 
 def check_sizes(name: str, sent: tuple[int, int], shape: tuple[int, int]) -> None:

@@ -38,7 +38,7 @@ class Patrol:
         if gone := [stream for stream, expired in found if expired]:
             self._retire(gone)
             self.expired += len(gone)
-        return bool(found)
+        return self._directory.tidy() or bool(found)
 
     def _overdue(self, now: float) -> Iterator[tuple[Stream, bool]]:
         directory, limits = self._directory, self._directory.limits

@@ -97,6 +97,26 @@ def test_no_model_is_built_for_a_stream_that_is_refused(monkeypatch, options, li
     assert node.refusals == {reason: 1}
 
 
+def test_a_stream_that_is_too_large_takes_no_memory_from_the_others(monkeypatch):
+    node = Harness(recipe(), limits=Limits(memory_mb=4))
+    node.forecast("a", 1.0, u=0.0)
+    node.send("sample/large", y=[1.0] * 60)
+    monkeypatch.delattr(Rule, "model_for")
+    node.send("sample/large", y=[1.0] * 60)
+    node.send("action/a", u=1.0, seq=5)
+    node.forecast("b", 1.0)
+    assert node.refusals == {"over_limit": 2}
+
+
+def test_a_node_drops_the_tables_that_a_stream_has_left():
+    node = Harness(recipe(psim={"features": "linear"}), limits=Limits(memory_mb=1))
+    for p in range(1, 40):
+        node.send("sample/restless", y=[None] * p)
+    assert node.node.directory.bytes > 2**19
+    node.wait(1.0)
+    assert node.node.directory.bytes < 2**19
+
+
 def test_a_list_that_is_too_long_is_refused_unread():
     node, many = Harness(recipe(model=heater())), wire.MAX_FRAME // 4
     frames = frame("sample/a", y=[0] * many), frame("action/a", u=[0] * many)
