@@ -48,7 +48,7 @@ class Bulk:
         self._directory, self._intake = directory, intake
         self._waiting, self._refusals = waiting, refusals
         self._rosters: dict[str, _Roster] = {}
-        self._remembered = 0
+        self._remembered = self._moves = 0
 
     def series(self, name: str, body: bytes, frame: bytes | None) -> None:
         series, intake = msgspec.msgpack.decode(body, type=wire.Series), self._intake
@@ -144,9 +144,10 @@ class Bulk:
                 parts.append(_Part(list(streams), np.array(places), rows, encoded))
         roster = _Roster((sent, self._directory.moves), len(names), parts, refusals)
         if not refusals:  # their causes may pass
-            self._remembered += len(names) + 16 * len(parts) + len(sent[0]) // 16
-            if self._remembered > _REMEMBERED:
+            # After a move all are stale, and would keep streams that have gone in memory.
+            if self._remembered > _REMEMBERED or self._moves != self._directory.moves:
                 self._rosters.clear()
-                self._remembered = 0
+                self._remembered, self._moves = 0, self._directory.moves
+            self._remembered += len(names) + 16 * len(parts) + len(sent[0]) // 16
             self._rosters[label] = roster
         return roster

@@ -1,6 +1,7 @@
 """Each stream's own clock: gaps, jitter, order, repeats, jumps and reboots."""
 
 import copy
+import weakref
 
 import numpy as np
 import pytest
@@ -271,3 +272,12 @@ def test_a_tick_does_not_wait_for_a_stream_whose_value_was_refused():
     for seq in range(5):
         y = packed([np.inf if seq else 21.0, 21.0])
         assert joined(node.send("tick/all", streams=["a", "b"], y=y, seq=seq), "seq")[-1] == seq
+
+
+def test_the_labels_of_old_ticks_keep_no_expired_stream_in_memory():
+    node, pages = Harness(recipe(model=heater()), limits=Limits(expire_hours=1.0)), []
+    for k in range(9):
+        node.send(f"tick/{k}", streams=[f"s{k}"], y=packed([21]))
+        pages += [weakref.ref(page) for _, page in node.node.directory.pages()]
+        node.wait(4000)
+    assert sum(page() is not None for page in pages) <= 1
