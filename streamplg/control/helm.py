@@ -9,6 +9,7 @@ from streamplg.control.reach import unreachable
 from streamplg.control.settings import Settings, each
 from streamplg.control.tuned import Design
 from streamplg.errors import ControlError
+from streamplg.filtering import Filter
 from streamplg.kernels.control import layout
 from streamplg.kernels.control.layout import FAULT, MODE, MODES, PACE
 from streamplg.kernels.drivers import HELD
@@ -98,3 +99,11 @@ class Helm:
         if np.any((wanted < low) | (wanted > high)):
             raise ControlError("the setpoint must be within the valid range")
         return np.nan_to_num(wanted)
+
+
+class SteeredFilter(Filter):
+    """A new loop, whose commands count as applied, with its helm."""
+
+    def __init__(self, design: Design, settings: Settings) -> None:
+        super().__init__(design.engine(delivers=True))
+        self.helm = Helm(design, settings, self._state)

@@ -9,25 +9,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamplg.control.design import Weights
-from streamplg.control.helm import Helm
-from streamplg.control.linear import linear
+from streamplg.control.helm import Helm, SteeredFilter
 from streamplg.control.margins import Margins
 from streamplg.control.settings import Pair, checked_settings
 from streamplg.control.synthesis import synthesise
 from streamplg.control.tuned import Design
-from streamplg.errors import ControlError
-from streamplg.filtering import Engine, Filter, Forecast, Model
+from streamplg.cplg.model import linear
+from streamplg.errors import ControlError, ModelError
+from streamplg.filtering import Engine, Forecast, Model
 from streamplg.records import Array
 
 
 class UnreachableWarning(UserWarning):
     """By the model, the limits keep the plant from its setpoint. A real load may change that."""
-
-
-class _Loop(Filter):
-    @property
-    def state(self) -> Array:
-        return self._state
 
 
 class PLQG:
@@ -74,14 +68,18 @@ class PLQG:
                 raise ControlError(
                     f"the model's log could not show {name}'s effect: {model.unknown_effects[name]}"
                 )
-        self.design: Design = synthesise(linear(model), settings, speed, weights)
-        self._attach(self.design.engine(delivers=True))
+        try:
+            plant = linear(model)
+        except ModelError as error:
+            raise ControlError(str(error)) from None
+        self.design: Design = synthesise(plant, settings, speed, weights)
+        self._attach()
         self._helm.steer(mode=mode)
         self.setpoint = setpoint
 
-    def _attach(self, engine: Engine) -> None:
-        self._filter = _Loop(engine)
-        self._helm = Helm(self.design, self.settings, self._filter.state)
+    def _attach(self) -> None:
+        self._filter = SteeredFilter(self.design, self.settings)
+        self._helm = self._filter.helm
         self._step, self._command = self._filter.step, self._helm.command
 
     def step(self, y: ArrayLike | None, u: ArrayLike | None = None) -> Array:
@@ -146,5 +144,5 @@ class PLQG:
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         self.design, self.settings, snapshot = state
-        self._attach(self.design.engine(delivers=True))
+        self._attach()
         self._filter.restore(snapshot)

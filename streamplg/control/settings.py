@@ -87,7 +87,7 @@ def checked_settings(
     inside = (lower <= safes) & (safes <= upper) & np.isfinite(safes)
     if safe is not None and not inside[commanded].all():
         raise ControlError("the safe action must be finite, and within the limits")
-    if not (isinstance(patience, int) and 0 <= patience < 2**31):
+    if not (isinstance(patience, int | np.integer) and 0 <= patience < 2**31):
         raise ControlError(f"patience must be a whole number of ticks, not {patience!r}")
     ranges = _pair(valid, p, "valid")
-    return Settings(commanded, controlled, lower, upper, rates, safes, ranges, patience)
+    return Settings(commanded, controlled, lower, upper, rates, safes, ranges, int(patience))

@@ -18,7 +18,7 @@ from streamplg.filtering import Engine, Model
 from streamplg.filtering.samples import checked_series
 from streamplg.kernels.cplg import views
 from streamplg.kernels.drivers import fill_plan
-from streamplg.records import Record, Signals, as_series, refuse_huge
+from streamplg.records import Array, Record, Signals, as_series, refuse_huge
 
 if TYPE_CHECKING:
     from control import StateSpace
@@ -195,8 +195,11 @@ class CPLG(Model):
             y, plan, signals.dt, observations=signals.observations, actions=signals.actions
         )
 
+    def linear_system(self) -> dict[str, Array]:
+        return msgspec.structs.asdict(self.lds)
+
     def to_parameters(self) -> msgspec.Struct:
-        return _Stored(**{name: getattr(self.lds, name).tolist() for name in LDS.__struct_fields__})
+        return _Stored(**{name: matrix.tolist() for name, matrix in self.linear_system().items()})
 
     @classmethod
     def from_parameters(cls, parameters: msgspec.Raw, signals: Signals) -> Self:
@@ -206,3 +209,10 @@ class CPLG(Model):
     @property
     def summary(self) -> str:
         return f"cPLG of order {self.order}"
+
+
+def linear(model: Model) -> CPLG:
+    """Return the cPLG of any model's linear system."""
+    signals = model.signals
+    lds = checked_lds(**model.linear_system())
+    return CPLG(lds, signals.dt, signals.observations, signals.actions)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamplg.cplg.lds import LDS, square_root
+from streamplg.kernels.cplg.layout import visible_states
 from streamplg.records import Array
 
 
@@ -41,6 +42,11 @@ class PredictiveForm(NamedTuple):
     @property
     def B(self) -> Array:
         return self.system[self.p :, self.n : -1]
+
+    @property
+    def visible(self) -> int:
+        """The states from this one on never reach an observation."""
+        return visible_states(self.system, self.n)
 
 
 def reduce(lds: LDS) -> PredictiveForm:

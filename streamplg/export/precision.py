@@ -84,7 +84,7 @@ def _settled(model: CPLG) -> tuple[Array, Array]:
     form, p, root = model.form, model.form.p, np.sqrt(DISCOUNT)
     noise, H = form.noise @ form.noise.T, form.H
     Q, S, R = noise[p:, p:], noise[p:, :p], noise[:p, :p]
-    own, P = slice(visible(model)), Q.copy()
+    own, P = slice(form.visible), Q.copy()
     # Only scales are at stake, so a tick's noise will do for what never settles.
     with contextlib.suppress(ControlError), np.errstate(all="ignore"):
         A = root * form.A[own, own]
@@ -93,12 +93,6 @@ def _settled(model: CPLG) -> tuple[Array, Array]:
     errors += np.diag(1e-12 * np.diag(errors) + 1e-200)  # sensors may repeat each other exactly
     gain = np.linalg.solve(errors, H @ P @ form.A.T + S.T).T
     return np.asarray(gain, dtype=float), np.sqrt(np.diag(errors))
-
-
-def visible(model: CPLG) -> int:
-    """Return the first of the states that never reach an observation."""
-    system, n, p = model.form.system, model.form.n, model.form.p
-    return next(j for j in range(n + 1) if not system[: p + j, j:n].any())
 
 
 def fit_to_float(model: CPLG, sizes: Scales, setpoint: Array | None) -> tuple[str, Array]:

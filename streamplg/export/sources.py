@@ -9,11 +9,11 @@ from typing import Literal
 import jinja2
 
 from streamplg.control import PLQG
-from streamplg.control.linear import linear
-from streamplg.errors import ControlError, DataError, ModelError
+from streamplg.cplg.model import linear
+from streamplg.errors import DataError, ModelError
 from streamplg.export import text
 from streamplg.export.origin import centred, centred_law, without_constants
-from streamplg.export.precision import LIMITS, fit_to_float, scales, visible
+from streamplg.export.precision import LIMITS, fit_to_float, scales
 from streamplg.export.vectors import HORIZON, vectors
 from streamplg.filtering import Model
 from streamplg.kernels import guard
@@ -60,14 +60,12 @@ def export_c(
     if precision not in LIMITS:
         raise DataError(f"precision must be float or double, not {precision!r}")
     controller = source if isinstance(source, PLQG) else None
-    try:
-        model = (
-            source.design.observer
-            if isinstance(source, PLQG)
-            else without_constants(linear(source))
-        )
-    except ControlError as error:
-        raise ModelError(str(error).replace("a controller", "an export")) from None
+    if isinstance(source, PLQG):
+        model = source.design.observer
+    elif isinstance(source, Model):
+        model = without_constants(linear(source))
+    else:
+        raise ModelError(f"an export needs a model or a PLQG, not {type(source).__name__}")
     form, signals = model.form, model.signals
     if form.n + form.p > _LARGEST_ORDER:
         raise ModelError(
@@ -97,7 +95,7 @@ def export_c(
         "p": form.p,
         "l": len(signals.actions),
         "c": len(law.columns) if law else 0,
-        "visible": visible(model),
+        "visible": form.visible,
         "y_origin": about.y0,
         "u_origin": about.u0,
         "system": about.system,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamplg.control import PLQG
-from streamplg.control.helm import FAULTS, Helm
+from streamplg.control.helm import FAULTS, SteeredFilter
 from streamplg.cplg import CPLG
 from streamplg.export.origin import Centred, CentredLaw, rounded
 from streamplg.export.precision import Scales
@@ -66,10 +66,12 @@ def vectors(
     """Feed the filter its own forecasts plus noise. The run ends early if the plant runs away."""
     rng, p, l = np.random.default_rng(0), len(about.y0), len(about.u0)
     scenes, law, helm = dict(_FILTER_SCENES), None, None
+    running: Filter
     if control:
         controller, law = control
-        running = Filter(controller.engine(delivers=True))
-        helm = Helm(controller.design, controller.settings, running._state)
+        running = SteeredFilter(controller.design, controller.settings)
+        helm = running.helm
+        helm.steer(controller.setpoint, controller.mode)
         scenes |= _LOOP_SCENES | {"silence": min(law.patience + 2, _WATCHED)}
     else:
         running = model.filter(robust=True)

@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 
 from streamplg.errors import DataError
 from streamplg.filtering.engine import Engine
-from streamplg.filtering.samples import Inlet, checked_horizon, checked_series
+from streamplg.filtering.samples import Inlet, checked_horizon, checked_plan, checked_series
 from streamplg.kernels.drivers import HELD, REFUSED, WARMING, drivers
-from streamplg.records import Array, as_floats, as_series, refuse_huge
+from streamplg.records import Array, as_floats, refuse_huge
 
 
 class Forecast(msgspec.Struct, frozen=True, eq=False):
@@ -59,11 +59,10 @@ class Filter:
         if u is None:
             self._drivers.forecast(self._params, self._memory, out)
         else:
-            planned = as_series(u, "u", self._engine.l)[:horizon]
-            plan = np.full((horizon, self._engine.l), np.nan)
-            plan[: len(planned)] = planned
-            if not self._drivers.forecast_plan(self._params, self._memory, plan, out):
-                refuse_huge(planned, "u")
+            l = self._engine.l
+            u, plan = checked_plan(u, horizon, l), np.empty((horizon, l))
+            if not self._drivers.forecast_plan(self._params, self._memory, u, plan, out):
+                refuse_huge(u, "u")
         return Forecast(out[0], out[1])
 
     def run(self, y: ArrayLike, u: ArrayLike | None = None, horizon: int = 1) -> Run:

@@ -1,13 +1,16 @@
 """The interface of every model, and its file."""
 
+import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from numbers import Integral
 from types import MappingProxyType
 from typing import ClassVar, Generic, Literal, Self, TypeVar
 
 import msgspec
 
+from streamplg.errors import ModelError
 from streamplg.files import write_whole
 from streamplg.filtering.engine import Engine
 from streamplg.filtering.filter import Filter
@@ -66,6 +69,12 @@ class Model(ABC):
         """Return this model with what a stream has learned, given the stream's snapshot."""
         return self
 
+    def linear_system(self) -> dict[str, Array]:
+        """Return the matrices, named as in `CPLG.from_lds`, that control and export work on."""
+        raise ModelError(
+            "control and export need a cPLG, or a stationary PSIM with a linear expert"
+        )
+
     @property
     def dt(self) -> float | None:
         """Seconds between ticks, if known."""
@@ -85,3 +94,10 @@ class Model(ABC):
             dict(self.unknown_effects),
         )
         return msgspec.json.encode(document) + b"\n"
+
+
+def checked_size(value: object, name: str, least: int, most: float = math.inf) -> int:
+    if not (isinstance(value, Integral) and least <= int(value) <= most):
+        bounds = f"from {least} to {most}" if most < math.inf else f"of at least {least}"
+        raise ModelError(f"{name} must be a whole number {bounds}, not {value!r}")
+    return int(value)

@@ -12,6 +12,8 @@ from streamplg.records import Array, as_floats, as_series, refuse_huge
 
 MAX_HORIZON = 1_000_000
 MAX_RESULT = 2**30  # numbers in the forecasts of one call: 8 GiB each of means and stds
+_DOUBLE = np.dtype(np.float64)
+_NUMBERS = (float, int, np.floating, np.integer)
 
 
 class Inlet:
@@ -29,15 +31,15 @@ class Inlet:
     def put(self, y: Any, u: Any) -> None:
         """Copy a sample in. Each usual form has its own line, as this is most of a step's cost."""
         try:
-            if type(y) is ndarray:
+            if type(y) is ndarray and y.dtype is _DOUBLE:
                 self._y_view[:] = y
-            elif isinstance(y, float) and len(self._y_view) == 1:
+            elif isinstance(y, _NUMBERS) and len(self._y_view) == 1:
                 self._y_view[0] = y
             else:
                 _put(y, self._y, "y")
-            if type(u) is ndarray:
+            if type(u) is ndarray and u.dtype is _DOUBLE:
                 self._u_view[:] = u
-            elif isinstance(u, float) and len(self._u_view) == 1:
+            elif isinstance(u, _NUMBERS) and len(self._u_view) == 1:
                 self._u_view[0] = u
             else:
                 _put(u, self._u, "u")
@@ -62,7 +64,9 @@ class Inlet:
 def _put(values: Any, target: Array, name: str) -> None:
     if values is None:
         target.fill(np.nan)
-    elif type(values) is list and len(values) == len(target):
+    elif (type(values) is ndarray and values.shape == target.shape) or (
+        type(values) in (list, tuple) and len(values) == len(target)
+    ):
         target[...] = values
     else:
         array = as_floats(values, name)
@@ -84,6 +88,14 @@ def checked_horizon(horizon: int, numbers_per_step: int = 1) -> int:
             f"{MAX_RESULT:,}; run the series in parts, or shorten the horizon"
         )
     return steps
+
+
+def checked_plan(u: ArrayLike, horizon: int, l: int) -> Array:
+    """Return the rows of a plan that lie within the horizon. Later ones cost nothing."""
+    if (type(u) is list or (type(u) is ndarray and u.ndim)) and len(u) > horizon:
+        u = u[:horizon]
+    plan = as_series(u, "u", l)
+    return plan if len(plan) <= horizon else plan[:horizon]
 
 
 def checked_series(y: ArrayLike, u: ArrayLike | None, p: int, l: int) -> tuple[Array, Array]:

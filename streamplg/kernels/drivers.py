@@ -43,7 +43,7 @@ class Arithmetic(NamedTuple):
 class Drivers(NamedTuple):
     step: Callable[[Array, Array], float]
     forecast: Callable[[Array, Array, Array], None]
-    forecast_plan: Callable[[Array, Array, Array, Array], bool]
+    forecast_plan: Callable[[Array, Array, Array, Array, Array], bool]
     run: Callable[[Array, Array, Array, Array, Array, Array, Array, Array], bool]
     restart: Callable[[Array, Array], None]
 
@@ -100,11 +100,11 @@ def drivers(arithmetic: Arithmetic) -> Drivers:
         m, state, horizon = unpack(pointer(params)), pointer(memory), out.shape[1]
         predict(m, state, state + HELD, 0, horizon, pointer(out), pointer(out[1]), True)
 
-    def forecast_plan(params: Array, memory: Array, plan: Array, out: Array) -> bool:
+    def forecast_plan(params: Array, memory: Array, u: Array, plan: Array, out: Array) -> bool:
         m, state, horizon = unpack(pointer(params)), pointer(memory), out.shape[1]
-        if any_huge(pointer(plan), plan.size):
+        if any_huge(pointer(u), u.size):
             return False
-        complete(plan, state + HELD, plan)
+        complete(u, state + HELD, plan)
         predict(m, state, pointer(plan), m.l, horizon, pointer(out), pointer(out[1]), True)
         return True
 

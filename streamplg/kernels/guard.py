@@ -19,9 +19,15 @@ _EXCESS, _STREAK, _LAST_JUMP, _PROVEN, GUARD_SIZE = range(5)
 
 
 @inline
+def error_level(memory: Pointer) -> float:
+    """Return a channel's recent squared errors in forecast variances, and at least 1."""
+    return float(1.0 + max(memory[_EXCESS], 0.0))
+
+
+@inline
 def admits(memory: Pointer, squared_error: float) -> bool:
     """Decide on one value, given its squared error in forecast variances."""
-    gate = GATE**2 * (1.0 + max(memory[_EXCESS], 0.0))
+    gate = GATE**2 * error_level(memory)
     memory[_EXCESS] += RATE * (min(squared_error, gate) - 1.0 - memory[_EXCESS])
     if memory[_LAST_JUMP] > GATE:
         memory[_LAST_JUMP] *= KEEP

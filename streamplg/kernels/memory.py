@@ -30,6 +30,7 @@ Lanes: TypeAlias = Any
 # Doubles in one AVX register. LLVM splits or joins them to suit other processors.
 WIDTH = 4
 LINE = 8  # doubles in a cache line
+WIDE = 4 * WIDTH  # enough registers at once that no addition waits for the one before it
 
 _DOUBLE, _INDEX = ir.DoubleType(), ir.IntType(32)
 _POINTER = types.CPointer(types.float64)
@@ -157,18 +158,24 @@ def scatter_at(_: Any, start: Any, offsets: Any, values: Any) -> Any:
     return types.void(start, offsets, values), emit
 
 
+@intrinsic(prefer_literal=True)
+def grouping(_: Any, start: Any, rows: Any) -> Any:
+    """View `start` in groups of `rows`, a constant, or of one row if it has streams in lanes."""
+    result = start if isinstance(start, _LanePointer) else _LanePointer(rows.literal_value)
+    return result(start, rows), lambda *call: call[3][0]
+
+
 @intrinsic
-def group_size(_: Any, like: Any) -> Any:
-    """Return the rows that one value holds: `WIDTH`, or 1 if `like` has streams in its lanes."""
-    size = 1 if isinstance(like, _LanePointer) else WIDTH
-    return types.intp(like), lambda *_: cgutils.intp_t(size)
+def group_size(_: Any, start: Any, like: Any) -> Any:
+    """Return the rows of `start` that one value of the grouping `like` holds."""
+    size = 1 if isinstance(start, _LanePointer) else like.item.width
+    return types.intp(start, like), lambda *_: cgutils.intp_t(size)
 
 
 @intrinsic
 def grouped(_: Any, start: Any, like: Any) -> Any:
-    """View the rows from `start` in groups of `group_size(like)`."""
-    result = start if isinstance(like, _LanePointer) else _LanePointer(WIDTH)
-    return result(start, like), lambda *call: call[3][0]
+    """View the rows from `start` as the grouping `like` does."""
+    return like(start, like), lambda *call: call[3][0]
 
 
 @intrinsic

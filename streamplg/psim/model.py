@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any, Literal, Self, get_args
 
 import msgspec
@@ -10,6 +9,7 @@ import numpy as np
 
 from streamplg.errors import ModelError
 from streamplg.filtering import Engine, Filter, Model
+from streamplg.filtering.model import checked_size
 from streamplg.kernels.drivers import HELD
 from streamplg.kernels.psim.layout import (
     FROZEN,
@@ -24,6 +24,7 @@ from streamplg.kernels.psim.layout import (
 from streamplg.kernels.psim.stream import ARITHMETIC, restart
 from streamplg.psim import storage
 from streamplg.psim.designs import Features, default_designs, scored_steps
+from streamplg.psim.linear import system_of
 from streamplg.records import Array, Signals
 
 MAX_CHANNELS = 256  # observations and actions together; memory grows as their square
@@ -54,14 +55,14 @@ class PSIM(Model):
         learner: Learner = "leader",
         phi: Literal[1, 2] = 1,
     ) -> None:
-        p, l = _count(observations, "observations", 1), _count(actions, "actions", 0)
+        p, l = checked_size(observations, "observations", 1), checked_size(actions, "actions", 0)
         if p + l > MAX_CHANNELS:
             raise ModelError(f"a PSIM takes at most {MAX_CHANNELS} channels in all, not {p + l}")
         _choice(features, "features", get_args(Features))
         _choice(learner, "learner", get_args(Learner))
         _choice(phi, "phi", (1, 2))
         self.signals = Signals.of(p, l, dt)
-        self.horizon = _count(horizon, "horizon", 1)
+        self.horizon = checked_size(horizon, "horizon", 1)
         steps = scored_steps(p, l, self.horizon)
         self._assemble(default_designs(p, l, steps, features, learner, phi == 2), np.empty((0, 0)))
 
@@ -102,11 +103,17 @@ class PSIM(Model):
         )
         params = pack(m, self.experts, self.designs, self.maps)
         names = tuple(design.name for design in self.designs)
-        return Engine(ARITHMETIC, params, self.first_state(), m.p, m.l, False, names, m.record)
+        start = self.first_state()
+        return Engine(ARITHMETIC, params, start, m.p, m.l, learners=names, losses=m.record)
 
     def filter(self, *, robust: bool = True, learn: bool = True) -> "PSIMFilter":
         """Return a filter for one stream. `learn=False` freezes what it has learned."""
         return PSIMFilter(self, robust, learn)
+
+    def linear_system(self) -> dict[str, Array]:
+        if self.experts[0].waves or len(self.maps):
+            return super().linear_system()
+        return system_of(self.layout, self.experts[0], self.first_state())
 
     def to_parameters(self) -> storage.Parameters:
         state = None if self._learned is None else self.first_state()
@@ -147,12 +154,6 @@ class PSIMFilter(Filter):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._model, *self._options), self.snapshot()
-
-
-def _count(value: object, name: str, least: int) -> int:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise ModelError(f"{name} must be a whole number, at least {least}, not {value!r}")
-    return int(value)
 
 
 def _choice(value: object, name: str, options: tuple[object, ...]) -> None:

@@ -19,11 +19,12 @@ import numpy as np
 
 from streamplg.kernels.guard import GATE, GUARD_SIZE, PATIENCE, admits
 from streamplg.records import LARGEST, Array, Signals
-from streamplg.rivers.statistics import Errors, Scale, Trust
+from streamplg.rivers.statistics import Errors, Scale, Trust, spikes
 
 LAGS = 4
 FED = 3  # steps of the predictive state that the map sees
 UNGUARDED, WARM_UP = 20, 100  # errors measured before the guard acts, and before warming ends
+OPENING = 1000  # ticks, at most, in which to measure those first errors
 NORM = 32  # bounds the inputs' mean squared length, as a gradient step's stability depends on it
 
 
@@ -41,7 +42,6 @@ class Learner:
         p, l = len(signals.observations), len(signals.actions)
         self.p, self.l, self.k, self.robust = p, l, k, robust
         self.fed = min(FED, k)
-        self.regressors = [[regressor.clone() for _ in range(p)] for _ in range(k)]
         y, u = signals.observations, signals.actions
         self.names = [f"{name}[t]" for name in y + u]
         self.names += [f"Δ{name}[t-{i}]" for i in range(LAGS) for name in y + u]
@@ -51,11 +51,18 @@ class Learner:
         self.later = np.r_[2 * p + l : 2 * (p + l), (LAGS + 1) * (p + l) + np.arange(p if l else 0)]
         later = [f"Δ{name}" for name in u] + [f"error {name}" for name in y if l]
         self.names += [f"{name}[t+{i}]" for i in range(1, k) for name in later]
-        self.inputs, self.targets = Scale((size,), centred=True), Scale((k, p), centred=False)
         self.shrinkage = min(NORM / len(self.names), 1.0) ** 0.5
-        self.trust, self.errors = Trust(k, p), Errors(k, p)
         self.start = Tick(*(np.full(n, np.nan) for n in (p + l, p, size, (self.fed, p))))
         self.start.gap.fill(0)
+        self.opening: deque[Array] = deque(maxlen=OPENING)  # the samples before the guard acts
+        self.unlearn(regressor)
+
+    def unlearn(self, regressor: Any) -> None:
+        k, p = self.k, self.p
+        self.regressors = [[regressor.clone() for _ in range(p)] for _ in range(k)]
+        self.inputs = Scale(self.start.x.shape, centred=True)
+        self.targets = Scale((k, p), centred=False)
+        self.trust, self.errors = Trust(k, p), Errors(k, p)
         self.restart()
 
     def restart(self) -> None:
@@ -71,13 +78,36 @@ class Learner:
     def warming(self) -> bool:
         return len(self.history) < LAGS or self.errors.count.max() < WARM_UP
 
+    @property
+    def guarded(self) -> bool:
+        return bool(self.robust and self.errors.count.max() >= UNGUARDED)
+
     def update(self, y: Array, u: Array) -> float:
         """Take one sample, and return its anomaly score."""
+        if self.guarded or not self.robust:
+            return self.take(y, u)
+        self.opening.append(np.concatenate([y, u]))
+        score = self.take(y, u)
+        if self.guarded:
+            self.review_opening()
+        return score
+
+    def review_opening(self) -> None:
+        """Learn again without any spike among the first samples, which would distort the scales."""
+        y, u = np.hsplit(np.array(self.opening), [self.p])
+        self.opening.clear()
+        wild = np.column_stack([spikes(channel) for channel in y.T])
+        if wild.any():
+            self.unlearn(self.regressors[0][0])
+            for sample in zip(np.where(wild, np.nan, y), u, strict=True):
+                self.take(*sample)
+
+    def take(self, y: Array, u: Array) -> float:
         before = self.now
         expected = before.state[0]
         scores = np.minimum(np.abs(y - expected) / self.std(1)[0], LARGEST)
         seen = ~np.isnan(y)
-        if self.robust and len(self.history) >= LAGS and self.errors.count.max() >= UNGUARDED:
+        if len(self.history) >= LAGS and self.guarded:
             for j in np.flatnonzero(~np.isnan(scores)).tolist():
                 seen[j] = admits(self.guard[j], scores[j] ** 2)
                 if seen[j] and self.doubts[j] == PATIENCE and scores[j] > GATE:

@@ -1,7 +1,6 @@
 """A PSIM whose learner is any river regressor, and its filter."""
 
 import copy
-from numbers import Integral
 from typing import Any, NoReturn
 
 import numpy as np
@@ -10,11 +9,12 @@ from river import base, compose
 
 from streamplg.errors import DataError, ModelError
 from streamplg.filtering import Filter, Forecast, Model, Run
-from streamplg.filtering.samples import Inlet, checked_horizon, checked_series
-from streamplg.records import LARGEST, Signals, as_series, refuse_huge
+from streamplg.filtering.model import checked_size
+from streamplg.filtering.samples import Inlet, checked_horizon, checked_plan, checked_series
+from streamplg.records import LARGEST, Signals, refuse_huge
 from streamplg.rivers.learner import Learner
 
-_LIMITS = {"observations": (1, 64), "actions": (0, 64), "horizon": (1, 64)}
+_MAX_SIZE = 64
 
 
 class RiverPSIM(Model):
@@ -40,14 +40,10 @@ class RiverPSIM(Model):
             raise ModelError(
                 f"regressor must be a river regressor, or a pipeline that ends in one, not {last}"
             )
-        sizes = observations, actions, horizon
-        for size, (name, (least, most)) in zip(sizes, _LIMITS.items(), strict=True):
-            if not (isinstance(size, Integral) and least <= size <= most):
-                raise ModelError(
-                    f"{name} must be a whole number from {least} to {most}, not {size!r}"
-                )
-        self.regressor, self.horizon = regressor.clone(), int(horizon)
-        self.signals = Signals.of(observations, actions, dt)
+        p = checked_size(observations, "observations", 1, _MAX_SIZE)
+        l = checked_size(actions, "actions", 0, _MAX_SIZE)
+        self.horizon = checked_size(horizon, "horizon", 1, _MAX_SIZE)
+        self.regressor, self.signals = regressor.clone(), Signals.of(p, l, dt)
 
     def filter(self, *, robust: bool = True) -> "RiverFilter":
         """Return a filter for one stream. `robust=False` drops the outlier guard."""
@@ -87,7 +83,7 @@ class RiverFilter(Filter):
         learner = self._learner
         plan = np.full((checked_horizon(horizon, learner.p), learner.l), np.nan)
         if u is not None:
-            planned = as_series(u, "u", learner.l)[:horizon]
+            planned = checked_plan(u, horizon, learner.l)
             refuse_huge(planned, "u")
             plan[: len(planned)] = planned
         return Forecast(learner.forecast(plan), learner.std(horizon))

@@ -3,10 +3,22 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import median_filter
 
 from streamplg.records import Array
 
 MEMORY = 200  # ticks, for errors and for trust
+SPIKE = 30  # typical changes
+
+
+def spikes(values: Array) -> NDArray[np.bool_]:
+    """Mark the values that stand far from their neighbours. A lasting step is no spike."""
+    result = ~np.isnan(values)
+    known = values[result]
+    typical = np.median(np.abs(np.diff(known))) if len(known) > 1 else np.inf
+    result[result] = np.abs(known - median_filter(known, 5, mode="mirror")) > SPIKE * typical
+    return result
 
 
 class Scale:

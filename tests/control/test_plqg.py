@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import streamplg as sp
-from streamplg.control.linear import linear
+from streamplg.cplg.model import linear
 from streamplg.errors import ControlError
 from tests.models import heater
 from tests.oracles import plants

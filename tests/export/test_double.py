@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import streamplg as sp
 from streamplg.control.helm import FAULTS
-from streamplg.control.linear import linear
+from streamplg.cplg.model import linear
 from streamplg.kernels.control.layout import MODES
 from tests.models import data, heater, model_of
 from tests.oracles import plants

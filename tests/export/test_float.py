@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import streamplg as sp
-from streamplg.control.linear import linear
 from streamplg.control.simulation import simulate
+from streamplg.cplg.model import linear
 from streamplg.errors import ModelError
 from tests.export.test_double import trained_psim
 from tests.models import heater

@@ -43,6 +43,8 @@ def test_every_form_of_a_sample_means_the_same(kind):
         (2.0,),
         np.float32(2),
         np.array([2.0]),
+        np.array([2]),
+        np.array([2.0], ">f8"),
         np.array([[2]]),
         np.full(4, 2.0)[::4],
     ]

@@ -47,6 +47,17 @@ def test_a_frozen_filter_forecasts_and_learns_nothing(trained, feed):
     assert all(before[0][name] == after[0][name] for name in ("variances", "losses", "favours"))
 
 
+@pytest.mark.parametrize("robust", [True, False])
+def test_a_frozen_filters_intervals_widen_while_the_plant_is_noisier(trained, feed, robust):
+    frozen, (y, u) = trained.to_model().filter(learn=False, robust=robust), feed
+    y = y + np.repeat([0.0, 0.4, 0.0], 1000) * np.random.default_rng(3).standard_normal(3000)
+    out = frozen.run(y, u)
+    distances = np.abs(errors(out, y) / out.std[:-1, 0])[:, 0]
+    assert np.mean(distances[1100:2000] < 1.645) == pytest.approx(0.9, abs=0.04)
+    assert np.median(out.std[500:1000]) == np.median(out.std[2500:]) == out.std[0]
+    assert out.score[1500:1520] == pytest.approx(distances[1499:1519])
+
+
 def test_a_trained_model_starts_at_its_operating_point(trained):
     f = trained.to_model().filter()
     f.run(np.full(20, 20.0))

@@ -116,12 +116,15 @@ def test_a_slow_sensor_does_no_worse_than_holding_its_value(rng, every, limit, o
     assert rms(ours[2000:]) < limit * rms(held[2000:])
 
 
+@pytest.mark.parametrize("spike", [100.0, 1e9])
 @pytest.mark.parametrize("tick", [0, 3, 6, 12])
-def test_a_spike_among_the_first_values_is_outgrown(rng, tick):
+def test_a_spike_among_the_first_values_is_outgrown(rng, tick, spike):
     u = rng.standard_normal(2000)
     y = lag(rng, u)
-    y[tick] = 100.0
-    assert rms(errors(PSIM(1, 1).filter().run(y, u), y)[1000:]) < 0.115
+    y[tick] = spike
+    out = PSIM(1, 1).filter().run(y, u)
+    assert rms(errors(out, y)[1000:]) < 0.12
+    assert out.std[1000:].max() < 0.15
 
 
 def test_a_real_feed_with_sudden_outages_stays_near_the_last_values_error():

@@ -122,6 +122,16 @@ def test_a_spike_is_flagged_and_ignored(f):
     assert np.max(np.abs(spiked.mean - clean.mean) / clean.std) < 2
 
 
+@pytest.mark.parametrize("tick", [0, 9])
+def test_a_spike_among_the_first_values_counts_as_missing(tick):
+    y, u = data(60, 1, 1, missing=0)
+    spiked, without = y.copy(), y.copy()
+    spiked[tick], without[tick] = 65535.0, np.nan
+    ours, clean = (psim().filter().run(each, u) for each in (spiked, without))
+    assert_array_equal(ours.mean[30:], clean.mean[30:])
+    assert_array_equal(ours.std[30:], clean.std[30:])
+
+
 def test_a_true_step_is_flagged_and_then_followed():
     y = np.repeat([20.0, 30.0], 200) + 0.1 * np.random.default_rng(0).standard_normal(400)
     out = psim(1, 0, regressor=linear_model.LinearRegression()).filter().run(y)

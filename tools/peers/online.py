@@ -103,18 +103,18 @@ def snarimax_score(runs: list[Trajectory]) -> float:
     return min(map(attempt, MOVING_AVERAGES))
 
 
-def snarimax_job(y: np.ndarray, u: np.ndarray, lags: int = 4) -> Callable[[], None]:
-    """Return a job that learns each sample of one observation and one action, and forecasts 10.
+def snarimax_job(y: np.ndarray, u: np.ndarray, horizon: int = HORIZON) -> Callable[[], None]:
+    """Return a job that learns each sample of one observation and one action, and forecasts.
 
     It is the peer's cheapest form: q = 0, one exogenous feature, and its dicts made beforehand.
     """
-    model = time_series.SNARIMAX(lags, 0, 0)
+    model = time_series.SNARIMAX(4, 0, 0)
     xs = exogenous(np.reshape(u, (-1, 1)), 1, 1)
-    samples = [(value, xs[t], [xs[t + 1]] * HORIZON) for t, value in enumerate(y.ravel().tolist())]
+    samples = [(value, xs[t], [xs[t + 1]] * horizon) for t, value in enumerate(y.ravel().tolist())]
 
     def job() -> None:
         for value, x, plan in samples:
             model.learn_one(value, x)
-            model.forecast(HORIZON, plan)
+            model.forecast(horizon, plan)
 
     return job

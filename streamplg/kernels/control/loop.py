@@ -27,10 +27,10 @@ from streamplg.kernels.control.layout import (
     unpack,
 )
 from streamplg.kernels.cplg import filter as cplg
-from streamplg.kernels.cplg.factor import measure_later
 from streamplg.kernels.cplg.layout import stream
 from streamplg.kernels.cplg.layout import unpack as unpack_plant
 from streamplg.kernels.cplg.mean import propagate
+from streamplg.kernels.cplg.spread import measure_later
 from streamplg.kernels.drivers import HELD, Arithmetic
 from streamplg.kernels.jit import inline, kernel, routine
 from streamplg.kernels.memory import WIDTH, Pointer, copy, fill, lanes, pointer

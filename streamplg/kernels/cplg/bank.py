@@ -11,17 +11,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamplg.kernels.cplg.factor import (
-    measure_later,
-    refactor,
-    settled,
-    take_stock,
-    triangularise,
-)
+from streamplg.kernels.cplg.factor import refactor, settled, take_stock, triangularise
 from streamplg.kernels.cplg.filter import absorb, forget_lost, observe
 from streamplg.kernels.cplg.filter import forecast as forecast_stream
 from streamplg.kernels.cplg.layout import Plant, Stream, stream, unpack
 from streamplg.kernels.cplg.mean import correct, propagate
+from streamplg.kernels.cplg.spread import measure_later
 from streamplg.kernels.drivers import HELD, any_huge, complete, hold
 from streamplg.kernels.jit import inline, kernel, routine
 from streamplg.kernels.memory import (
@@ -198,7 +193,7 @@ def _triangularise_batch(m: Plant, states: Array, offsets: Flags, batch: Pointer
     for k in range(m.p, rows):
         for i in range(k * m.height + k, k * m.height + rows):
             f.gain[i] = gather_at(first.gain + i, offsets, BATCH)
-    triangularise(m, f, batch + states.shape[1], 0)
+    triangularise(m, f, batch + states.shape[1], 0, False)
     for i in range(m.p):
         scatter_at(first.whitener + i, offsets, f.whitener[i])
     for k in range(rows):

@@ -2,9 +2,10 @@
 
 import math
 
-from streamplg.kernels.cplg.factor import measure_later, measure_next, refactor, settled
+from streamplg.kernels.cplg.factor import refactor, settled
 from streamplg.kernels.cplg.layout import Plant, Stream, copy_factor, stream, unpack
 from streamplg.kernels.cplg.mean import correct, propagate
+from streamplg.kernels.cplg.spread import measure_later, measure_next
 from streamplg.kernels.drivers import STEADY, Arithmetic
 from streamplg.kernels.guard import GUARD_SIZE, admits
 from streamplg.kernels.jit import inline, routine

@@ -11,7 +11,7 @@ import numpy as np
 from streamplg.kernels.drivers import HELD
 from streamplg.kernels.guard import GUARD_SIZE
 from streamplg.kernels.jit import inline
-from streamplg.kernels.memory import LINE, WIDTH, Pointer, aligned, copy, padded
+from streamplg.kernels.memory import LINE, WIDE, WIDTH, Pointer, aligned, copy, padded
 from streamplg.records import Array
 
 _HEADER = 8
@@ -25,16 +25,17 @@ class Plant(NamedTuple):
     robust: bool
     remembers: bool  # whether a stream keeps the factor from before its last sample
     visible: int  # the states from this one on never reach an observation
-    step_mask: Pointer  # WIDTH zeros, then WIDTH ones
+    step_mask: Pointer  # WIDE zeros, then WIDE ones
     system: Pointer  # columns: F, G, bias
     noise: Pointer  # columns of N
-    readout: Pointer  # rows of H, laid out like a column
+    drift: Pointer  # columns of the factor of the states' noise, laid out like L's
     noise_variance: Pointer  # of each observation
     first_mean: Pointer
     first_factor: Pointer
     z: Pointer  # scratch from here on
     errors: Pointer
     rolled: Pointer
+    powers: Pointer  # twice a register of rows of H A^h
     work: Pointer
 
 
@@ -53,12 +54,17 @@ class Stream(NamedTuple):
 
 
 @inline
+def _powers_size(height: int) -> int:
+    return 2 * WIDTH * (height + 3)
+
+
+@inline
 def unpack(params: Pointer) -> Plant:
     n, p, l, height = int(params[0]), int(params[1]), int(params[2]), int(params[3])
-    system = params + (_HEADER + 2 * WIDTH)
+    system = params + (_HEADER + 2 * WIDE)
     noise = system + (n + l + 1) * height
-    readout = noise + (p + n) * height
-    noise_variance = readout + p * height
+    drift = noise + (p + n) * height
+    noise_variance = drift + n * height
     first_mean = noise_variance + height
     first_factor = first_mean + height
     z = aligned(first_factor + n * height)
@@ -73,14 +79,15 @@ def unpack(params: Pointer) -> Plant:
         params + _HEADER,
         system,
         noise,
-        readout,
+        drift,
         noise_variance,
         first_mean,
         first_factor,
         z,
         z + height,
         z + 2 * height,
-        z + (5 * height - p - n),  # its columns end on whole registers
+        z + 4 * height,
+        z + (5 * height + _powers_size(height) - p - n),  # its columns end on whole registers
     )
 
 
@@ -116,6 +123,11 @@ def copy_factor(m: Plant, source: Pointer, target: Pointer) -> None:
         copy(source + first, target + first, m.n - k)
 
 
+def visible_states(system: Array, n: int) -> int:
+    """Count the leading states, beyond which none ever reaches an observation."""
+    return next(j for j in range(n + 1) if not system[: len(system) - n + j, j:n].any())
+
+
 def pack(
     system: Array, noise: Array, mean: Array, factor: Array, *, robust: bool, remembers: bool
 ) -> tuple[Array, Array]:
@@ -125,7 +137,6 @@ def pack(
     """
     n = len(mean)
     p, l, height = len(system) - n, system.shape[1] - n - 1, padded(len(noise))
-    visible = next(j for j in range(n + 1) if not system[: p + j, j:n].any())
 
     def columns(matrix: Array, first_row: int = 0) -> Array:
         result = np.zeros((matrix.shape[1], height))
@@ -134,15 +145,15 @@ def pack(
 
     params = np.concatenate(
         [
-            [n, p, l, height, robust, remembers, visible, 0],
-            np.repeat([0.0, 1.0], WIDTH),
+            [n, p, l, height, robust, remembers, visible_states(system, n), 0],
+            np.repeat([0.0, 1.0], WIDE),
             columns(system),
             columns(noise),
-            columns(system[:p, :n].T, p),
+            columns(np.linalg.qr(noise[p : p + n].T, mode="r").T, p),
             columns(np.sum(noise[:p] ** 2, axis=1, keepdims=True)),
             columns(mean[:, None]),
             columns(factor, p),
-            np.zeros(LINE + (4 + p + n) * height + WIDTH),
+            np.zeros(LINE + (4 + p + n) * height + _powers_size(height) + WIDTH),
         ]
     )
     vectors = HELD + l + 1 + 2 * n + (3 + GUARD_SIZE) * p + WIDTH

@@ -19,7 +19,7 @@ forward pass writes a stretch of ticks to a `Tape`, which the backward pass read
 import math
 from typing import NamedTuple
 
-from streamplg.kernels.cplg.factor import settled, take_stock, triangularise
+from streamplg.kernels.cplg.factor import UNMOVED, settled, take_stock, triangularise
 from streamplg.kernels.cplg.filter import absorb, forget_lost, observe
 from streamplg.kernels.cplg.layout import Plant, Stream, stream, unpack
 from streamplg.kernels.cplg.mean import propagate
@@ -27,7 +27,6 @@ from streamplg.kernels.jit import inline, kernel, routine
 from streamplg.kernels.memory import LINE, WIDTH, Lanes, Pointer, copy, lanes, pointer
 from streamplg.records import Array
 
-_UNMOVED = 1e-14
 _LOST = 1e10  # once a gap has widened a forecast this much, its end has too few digits left
 _REST, _L = 1, 2  # a slot's matrices are [Θe Θξ], Θr and L
 SCRATCH, _LATENT = 6, 5  # the backward pass's matrices, and the one that holds Cov x
@@ -105,7 +104,7 @@ def _advance(m: Plant, f: Stream, work: Pointer, slot: Pointer, complete: bool, 
             for item in range(size // WIDTH):
                 lanes(riders, WIDTH)[item] = lanes(m.step_mask, WIDTH)[0]
             riders[m.p + k] = 1.0
-    unused = rows - triangularise(m, f, work, size * keep)
+    unused = rows - triangularise(m, f, work, size * keep, True)
     take_stock(m, f, complete)
     if keep:
         theta, rest = slot, slot + _REST * size * size
@@ -129,7 +128,7 @@ def _same_factor(m: Plant, f: Stream, before: Pointer) -> bool:
             moved += (entry - before[k * side(m.n, m.p) + row]) ** 2
         for i in range(m.p):  # in innovations form L fades to nothing, and the gain sets the scale
             spread += f.gain[i * m.height + m.p + row] ** 2
-        if moved > _UNMOVED**2 * spread:
+        if moved > UNMOVED**2 * spread:
             return False
     return True
 
@@ -194,7 +193,7 @@ def _spread(n: int, p: int, slot: Pointer, view: Pointer, scratch: Pointer, new:
     still = not new
     for j in range(n * still):
         for i in range(j * size + j, j * size + n):
-            still &= abs(fresh[i] - scratch[i]) <= _UNMOVED * fresh[j * size + j]
+            still &= abs(fresh[i] - scratch[i]) <= UNMOVED * fresh[j * size + j]
     _mirror(fresh, size, scratch, size, n)
     if new:
         _product(view, slot + _L * area, seen, (n + p, n, n), size, _BY_FACTOR)

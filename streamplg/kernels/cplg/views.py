@@ -2,10 +2,10 @@
 
 import math
 
-from streamplg.kernels.cplg.factor import measure_next, signal_variance
 from streamplg.kernels.cplg.filter import update
 from streamplg.kernels.cplg.layout import Plant, Stream, copy_factor, stream, unpack
 from streamplg.kernels.cplg.mean import propagate
+from streamplg.kernels.cplg.spread import measure_next, measure_signal
 from streamplg.kernels.drivers import HELD, hold
 from streamplg.kernels.jit import inline, kernel, routine
 from streamplg.kernels.memory import WIDTH, Pointer, copy, lanes, pointer
@@ -69,9 +69,10 @@ def estimate(
         measure_next(frozen, g)
         _step(frozen, scratch, f.seen, state + HELD)
         propagate(m, lanes(m.system, WIDTH), WIDTH, g.mean, state + HELD, lanes(m.z, WIDTH), m.p)
+        measure_signal(m, g, m.rolled)
         for i in range(m.p):
             observations[t, i] = m.z[i]
-            stds[t, i] = math.sqrt(signal_variance(m, g, i))
+            stds[t, i] = math.sqrt(m.rolled[i])
         _to_latent(m, g, pointer(to_latent), pointer(states[t]), pointer(covariances[t]))
 
 

@@ -1,6 +1,7 @@
 """The arithmetic of a PSIM: a mixture of experts, each a learned map of a predictive state.
 
 layout      the equations, and where their numbers are kept
+headers     how compiled code reads the layout
 stream      one tick, and a forecast
 channels    what stands for each value, and how large each channel's errors are
 mixture     each expert's share of the forecast; review scores them

@@ -2,7 +2,7 @@
 
 import math
 
-from streamplg.kernels.guard import GATE, GUARD_SIZE, PATIENCE, admits
+from streamplg.kernels.guard import GATE, GUARD_SIZE, PATIENCE, admits, error_level
 from streamplg.kernels.jit import inline, routine
 from streamplg.kernels.memory import Pointer
 from streamplg.kernels.psim.layout import (
@@ -26,11 +26,13 @@ from streamplg.records import LARGEST
 _ERROR_MEMORY = 200.0  # ticks over which errors are averaged
 _FEW = 4  # errors, too few to judge a value by
 _ENOUGH = 16  # errors, after which their variance is taken as known
+_DWARFED = 1e-6  # of the variance: chance makes one squared error in 1,250 this small
 _TOP_SCORE = 1e6  # for the first move of a channel that has been constant
 _STAND_IN_REACH = 4.0  # ranges of the channel
 _MOST_PULL = 0.7
 _LEAST_SQUARE = 0.2  # of the measured variance, for a predicted one
 _SPARSENESS_RATE = 0.1
+_CHANCE = 0.5  # how far the guard's level of errors strays above 1 when the variances are right
 
 
 @routine
@@ -52,14 +54,28 @@ def error_variance(m: Layout, state: Pointer, i: int, ahead: int) -> float:
 
 
 @inline
+def widening(m: Layout, state: Pointer, i: int) -> float:
+    """Return the factor on a frozen stream's standard deviations, for a plant grown noisier."""
+    level = error_level(state + (m.guards + GUARD_SIZE * i)) if m.mode == FROZEN else 1.0
+    return math.sqrt(max(level - _CHANCE, 1.0))
+
+
+@inline
+def square(error: float) -> float:
+    return error * error if abs(error) < LARGEST else LARGEST * LARGEST
+
+
+@inline
 def note_error(m: Layout, state: Pointer, index: int, error: float) -> None:
     """Average an error into the variance of one step ahead and channel."""
-    square = error * error if abs(error) < LARGEST else LARGEST * LARGEST
     # The memory lengthens slowly, so that the large errors of early weights fade.
     samples = state[m.samples + index]
     samples = min(samples + (1.0 if samples < _ENOUGH else 0.125), _ERROR_MEMORY)
     state[m.samples + index] = samples
-    state[m.variances + index] += (square - state[m.variances + index]) / samples
+    variance = state + (m.variances + index)
+    if samples < 2 * _ENOUGH and 0.0 < square(error) < _DWARFED * variance[0]:
+        variance[0] /= 2.0  # a spike came before any value could be judged
+    variance[0] += (square(error) - variance[0]) / samples
 
 
 @inline
@@ -115,13 +131,14 @@ def observe(m: Layout, state: Pointer, i: int, value: float) -> float:
     expected = level[-width] + state[m.change + i]
     stand_in = bounded(extremes, expected, _STAND_IN_REACH)
     error, score, believed = value - expected, 0.0, not math.isnan(value)
+    widened = widening(m, state, i)
     if believed and silence:
         if state[m.samples + i] >= _FEW:
             spread = math.sqrt(error_variance(m, state, i, silence - 1))
             score = min(abs(error) / spread, _TOP_SCORE)
             leeway = max(1.0, _ENOUGH / state[m.samples + i]) ** 2
             guard = state + (m.guards + GUARD_SIZE * i)
-            if m.robust and not admits(guard, (score / leeway) ** 2):
+            if not admits(guard, (score / leeway) ** 2) and m.robust:
                 believed, error = False, GATE * spread
         if m.mode != FROZEN:
             note_error(m, state, i, error)
@@ -131,7 +148,7 @@ def observe(m: Layout, state: Pointer, i: int, value: float) -> float:
     if not believed:
         level[0] = stand_in
         channel[SILENCE] += silence > 0
-        return score
+        return score / widened
 
     channel[SPARSENESS] += _SPARSENESS_RATE * ((silence > 1) - channel[SPARSENESS])
     if silence == 0:  # the trajectory's first value: as if the channel had always been there
@@ -141,4 +158,4 @@ def observe(m: Layout, state: Pointer, i: int, value: float) -> float:
         _mend_gap(m, state, i, value - stand_in, score > GATE)
     level[0], channel[LAST], channel[SILENCE] = value, value, 1.0
     note_value(m, state, i, value)
-    return score
+    return score / widened

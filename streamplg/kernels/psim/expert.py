@@ -36,12 +36,12 @@ def write_features(
 
 @routine
 def advance(
-    m: Layout, e: Expert, state: Pointer, level: Pointer, fed: Pointer, predicted: Pointer
+    m: Layout, e: Expert, state: Pointer, level: Pointer, fed: Pointer, rows: int, out: Pointer
 ) -> None:
-    """Write m for the tick at `level`."""
+    """Write the first `rows` entries of m for the tick at `level`."""
     x, weights = vector(m, 0), state + e.weights
     write_features(m, e, state, level, fed, x)
-    affine(weights + e.inputs * e.outputs, weights, e.outputs, x, e.features, predicted)
+    affine(weights + e.inputs * e.outputs, weights, e.outputs, rows, x, e.features, out)
 
 
 @inline
@@ -88,7 +88,7 @@ def roll(
     responses = state + (e.weights + e.features * e.outputs)
     copy(origin + -e.lags * width, path, history)
     copy(state + (e.states + (m.steps - age) * e.fed_size), fed, e.fed_size)
-    advance(m, e, state, level, fed, predicted)
+    advance(m, e, state, level, fed, e.k * m.p, predicted)
     for start in range(0, horizon, e.k):
         steps, moves, changes = min(e.k, horizon - start), vector(m, 0), predicted
         for j in range(m.l):
@@ -98,7 +98,7 @@ def roll(
                 moves[h * m.l + j] = action[0] - action[-width]
         if m.l and steps > 1:
             changes = vector(m, 1)
-            affine(predicted, responses, e.outputs, moves, (steps - 1) * m.l, changes)
+            affine(predicted, responses, e.outputs, e.k * m.p, moves, (steps - 1) * m.l, changes)
         for i in range(m.p):
             value, extremes = level[i], state + (m.ranges + RANGE * i)
             for h in range(steps):
@@ -110,10 +110,10 @@ def roll(
                 out[at] += shares[i] * (value - origin[i])
         if start + e.k >= horizon:
             return
-        for _ in range(e.k):
+        for left in range(e.k - 1, -1, -1):  # on the way, only what is fed back is needed
             level += width
             feed_back(m, e, state, predicted, fed)
-            advance(m, e, state, level, fed, predicted)
+            advance(m, e, state, level, fed, (e.fed if left else e.k) * m.p, predicted)
         used += e.k
         if used >= m.steps:  # the path is full
             copy(level + -e.lags * width, path, history)

@@ -56,7 +56,7 @@ def write_waves(m: Layout, e: Expert, state: Pointer, levels: Pointer, out: Poin
             value = clip(levels[at], own[LEAST] - margin, own[MOST] + margin)
             inputs[at] = clip((value - own[CENTRE]) * own[SCALE], -_FARTHEST, _FARTHEST)
     phases = m.params + (e.tuning + 1)
-    affine(phases, phases + e.waves, e.waves, inputs, e.span * width, out)
+    affine(phases, phases + e.waves, e.waves, e.waves, inputs, e.span * width, out)
     slopes = lanes(phases + (1 + e.span * width) * e.waves, WAVE_GROUP)
     for item in range(e.waves // WAVE_GROUP):
         turns = lanes(out, WAVE_GROUP)[item]

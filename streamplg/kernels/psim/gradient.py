@@ -44,7 +44,7 @@ def descend(m: Layout, e: Expert, state: Pointer, window: Pointer) -> None:
     offset, sums = weights + e.inputs * e.outputs, state + (e.moments + padded(e.window))
     _standardise(e, state, window, spreads)
     blend(offset, 0.0, offset, 0.0, e.outputs)
-    affine(offset, weights, e.outputs, window, e.features, predicted)
+    affine(offset, weights, e.outputs, e.outputs, window, e.features, predicted)
     size = 0.0
     for j in range(e.features):
         window[j] /= spreads[j]

@@ -21,7 +21,8 @@ import numpy as np
 from streamplg.kernels.drivers import HELD
 from streamplg.kernels.guard import GUARD_SIZE
 from streamplg.kernels.jit import inline
-from streamplg.kernels.memory import WIDTH, Pointer, integers, padded
+from streamplg.kernels.memory import WIDTH, Pointer, padded
+from streamplg.kernels.psim.headers import header
 from streamplg.records import Array
 
 Learner = Literal["leader", "ogd", "adagrad"]
@@ -222,12 +223,14 @@ def pack(m: Layout, experts: Sequence[Expert], designs: Sequence[Design], maps: 
 
 @inline
 def unpack(params: Pointer) -> Layout:
-    return Layout(params, *integers(params, _LAYOUT))
+    m: Layout = header(params, Layout)
+    return m
 
 
 @inline
 def expert(m: Layout, index: int) -> Expert:
-    return Expert(*integers(m.params + (_LAYOUT + index * _EXPERT), _EXPERT))
+    e: Expert = header(m.params + (_LAYOUT + index * _EXPERT), Expert)
+    return e
 
 
 @inline

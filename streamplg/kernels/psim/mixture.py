@@ -9,20 +9,15 @@ import math
 
 from streamplg.kernels.jit import inline, routine
 from streamplg.kernels.memory import Pointer, fill
+from streamplg.kernels.psim.channels import square
 from streamplg.kernels.psim.expert import near, roll
 from streamplg.kernels.psim.layout import RANGE, WINDOWS, Layout, expert, vector
-from streamplg.records import LARGEST
 
 _RECENT_RATE, _RECENT_WEIGHT = 0.2, 0.5  # these bridge the ticks before a review sees a change
 _CLEARLY = 0.95
 _NEGLIGIBLE = 1e-4
 TINY = 1e-300
 SPARE = 5  # the first scratch vector that experts leave alone
-
-
-@inline
-def square(error: float) -> float:
-    return error * error if abs(error) < LARGEST else LARGEST * LARGEST
 
 
 @inline

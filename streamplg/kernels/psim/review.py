@@ -8,10 +8,10 @@ import math
 from streamplg.kernels.guard import GATE
 from streamplg.kernels.jit import inline, routine
 from streamplg.kernels.memory import Pointer, fill
-from streamplg.kernels.psim.channels import error_variance, note_error
+from streamplg.kernels.psim.channels import error_variance, note_error, square
 from streamplg.kernels.psim.expert import roll
 from streamplg.kernels.psim.layout import Layout, expert, vector
-from streamplg.kernels.psim.mixture import SPARE, TINY, knows_enough, square
+from streamplg.kernels.psim.mixture import SPARE, TINY, knows_enough
 from streamplg.kernels.psim.vectors import clip
 
 _LOSS_MEMORY, _RECORD_MEMORY = 60.0, 2000.0  # reviews

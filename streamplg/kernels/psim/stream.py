@@ -5,7 +5,7 @@ import math
 from streamplg.kernels.drivers import WARMING, Arithmetic
 from streamplg.kernels.jit import inline, routine
 from streamplg.kernels.memory import Pointer, copy
-from streamplg.kernels.psim.channels import error_variance, note_value, observe
+from streamplg.kernels.psim.channels import error_variance, note_value, observe, widening
 from streamplg.kernels.psim.expert import advance, feed_back
 from streamplg.kernels.psim.layout import (
     CHANNEL,
@@ -81,7 +81,8 @@ def update(m: Layout, state: Pointer, y: Pointer, u: Pointer) -> float:
         copy(m.params + (m.schedule + tick * size), state + first.weights, size)
     for index in range(m.experts):
         e = expert(m, index)
-        advance(m, e, state, level, state + (e.states + m.steps * e.fed_size), state + e.state)
+        fed = state + (e.states + m.steps * e.fed_size)
+        advance(m, e, state, level, fed, e.outputs, state + e.state)
     share_out(m, state)
     untaught = state[m.reviews] < _WARM * (first.features - first.waves)
     state[WARMING] = not m.maps and (untaught or state[m.clock] <= first.lags)
@@ -105,8 +106,9 @@ def forecast(
     mix(m, state, plan, stride, horizon, mean, std)
     for i in range(m.p):
         silence = max(int(state[m.channels + CHANNEL * i + SILENCE]) - 1, 0)
+        factor = widening(m, state, i)
         for h in range(horizon):
-            std[h * m.p + i] = math.sqrt(error_variance(m, state, i, silence + h))
+            std[h * m.p + i] = math.sqrt(error_variance(m, state, i, silence + h)) * factor
 
 
 @inline

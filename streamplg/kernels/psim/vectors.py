@@ -1,9 +1,7 @@
 """Operations on short vectors. Those in SIMD touch their arguments up to `padded(count)`."""
 
 from streamplg.kernels.jit import inline
-from streamplg.kernels.memory import WIDTH, Pointer, lanes, total
-
-_WIDE = 4 * WIDTH
+from streamplg.kernels.memory import WIDE, WIDTH, Pointer, lanes, padded, total
 
 
 @inline
@@ -26,10 +24,10 @@ def dot(left: Pointer, right: Pointer, count: int) -> float:
 def blend(target: Pointer, keep: float, source: Pointer, gain: float, count: int) -> None:
     """target ← keep · target + gain · source"""
     i = 0
-    while i + _WIDE <= count:
-        wide = lanes(target + i, _WIDE)
-        wide[0] = keep * wide[0] + gain * lanes(source + i, _WIDE)[0]
-        i += _WIDE
+    while i + WIDE <= count:
+        wide = lanes(target + i, WIDE)
+        wide[0] = keep * wide[0] + gain * lanes(source + i, WIDE)[0]
+        i += WIDE
     while i < count:
         entries = lanes(target + i, WIDTH)
         entries[0] = keep * entries[0] + gain * lanes(source + i, WIDTH)[0]
@@ -38,23 +36,19 @@ def blend(target: Pointer, keep: float, source: Pointer, gain: float, count: int
 
 @inline
 def affine(
-    offset: Pointer, columns: Pointer, rows: int, x: Pointer, count: int, out: Pointer
+    offset: Pointer, columns: Pointer, height: int, rows: int, x: Pointer, count: int, out: Pointer
 ) -> None:
-    """out ← offset + columns · x, for `count` columns of `rows` numbers, a multiple of WIDTH."""
+    """out ← offset + columns · x, for the first `rows` of `count` columns of padded `height`."""
     # Each loop keeps four sums going, since one alone would wait for every addition.
-    row = 0
-    while row + _WIDE <= rows:
-        result = lanes(offset + row, _WIDE)[0]
+    row, rows, stride = 0, padded(rows), height // WIDTH
+    while row + WIDE <= rows:
+        result = lanes(offset + row, WIDE)[0]
         for j in range(count):
-            result += lanes(columns + (j * rows + row), _WIDE)[0] * x[j]
-        lanes(out + row, _WIDE)[0] = result
-        row += _WIDE
+            result += lanes(columns + (j * height + row), WIDE)[0] * x[j]
+        lanes(out + row, WIDE)[0] = result
+        row += WIDE
     while row < rows:
-        a, entries, stride = (
-            lanes(offset + row, WIDTH)[0],
-            lanes(columns + row, WIDTH),
-            rows // WIDTH,
-        )
+        a, entries = lanes(offset + row, WIDTH)[0], lanes(columns + row, WIDTH)
         b = c = d = 0.0 * a
         for j in range(count % 4):
             a += entries[j * stride] * x[j]
