@@ -15,7 +15,6 @@ from streamplg.kernels.cplg.layout import Plant, Stream
 from streamplg.kernels.cplg.spread import measure_next
 from streamplg.kernels.jit import inline, routine
 from streamplg.kernels.memory import (
-    LINE,
     WIDE,
     WIDTH,
     Lanes,
@@ -36,12 +35,7 @@ _UNDERFLOW = 1e-200
 # The covariance has settled once it moves by no more than the recursion's own rounding. A looser
 # bound would freeze it early on slow plants, where each step is tiny but many remain.
 UNMOVED = 1e-14
-
-
-@inline
-def _fits(size: int, end: int, wanted: int) -> bool:
-    """Whether the `wanted` rows before `end` are best taken in a group of `size`."""
-    return size <= end and size < 2 * wanted
+_MANY = WIDTH + 1  # rows, from which one wide group is quicker than narrow ones
 
 
 @inline
@@ -58,10 +52,8 @@ def _map_group(m: Plant, column: Pointer, k: int, end: int, target: Pointer, lik
 def _map_column(m: Plant, f: Stream, k: int, target: Pointer, wide: bool) -> None:
     """Write column k of F L."""
     column, end = f.factor + (k * m.height + m.p), m.p + m.n
-    while wide and _fits(WIDE, end, end - k):
+    while wide and end >= max(WIDE, k + _MANY):
         end = _map_group(m, column, k, end, target, grouping(target, WIDE))
-    while wide and _fits(LINE, end, end - k):
-        end = _map_group(m, column, k, end, target, grouping(target, LINE))
     while end > k:
         end = _map_group(m, column, k, end, target, grouping(target, WIDTH))
 
@@ -123,10 +115,8 @@ def _reflect(
     kept = if_above(variance, floor, own * per_pivot, 1.0)
     # A group that holds `row` itself goes last, as the others read their weights from it.
     end, mirror = rows, (own, pivot, per_variance, per_carried, per_pivot, kept)
-    while wide and _fits(WIDE, end, end - row - 1):
+    while wide and end >= max(WIDE, row + 1 + _MANY):
         end = _reflect_group(m, row, end, work, count, target, mirror, grouping(work, WIDE))
-    while wide and _fits(LINE, end, end - row - 1):
-        end = _reflect_group(m, row, end, work, count, target, mirror, grouping(work, LINE))
     while end > row + 1:
         end = _reflect_group(m, row, end, work, count, target, mirror, grouping(work, WIDTH))
     target[row] = if_above(variance, floor, pivot, own)
@@ -148,15 +138,17 @@ def triangularise(m: Plant, f: Stream, work: Pointer, riders: int, wide: bool) -
             count += 1
         target = f.gain + row * m.height
         rows = m.p + m.n + min(riders, padded(m.p + min(row + 1, m.n)))
-        if row >= m.p:
-            _reflect(m, row, rows, work, count, target, _UNDERFLOW, wide)
-            continue
-        # No variance is above the NaN of a missing channel.
-        floor = _REDUNDANT * f.std[row] * f.std[row] + _UNDERFLOW + 0.0 * f.seen[row]
+        floor = if_above(f.seen[0], 0.0, _UNDERFLOW, _UNDERFLOW)  # the same, in every lane
+        if row < m.p:  # no variance is above the NaN of a missing channel
+            floor += 0.0 * f.seen[row]
+            if row:  # the first repeats no other, and so need not wait for its std
+                floor += _REDUNDANT * f.std[row] * f.std[row]
         # Nor need the columns be read for one, unless other streams share the registers.
         used = 1 if wide and math.isnan(total(floor)) else count
-        f.whitener[row] = _reflect(m, row, rows, work, used, target, floor, wide)
-        silent = if_above(f.whitener[row], 0.0, 0.0, 1.0)
+        per_pivot = _reflect(m, row, rows, work, used, target, floor, wide)
+        if row >= m.p:
+            continue
+        f.whitener[row], silent = per_pivot, if_above(per_pivot, 0.0, 0.0, 1.0)
         if total(silent) > 0:  # this channel's noise stays unknown, and it may drive later rows
             work, count = work + -m.height, count + 1
             for i in range(m.p + m.n + riders):
@@ -179,9 +171,9 @@ def take_stock(m: Plant, f: Stream, complete: bool) -> None:
 def refactor(m: Plant, f: Stream, complete: bool) -> None:
     """Advance one stream's covariance by a tick. `complete` says that every channel came."""
     plain_loops()
-    if m.height > LINE:
+    if m.height >= WIDE:
         triangularise(m, f, m.work, 0, True)
-    else:
+    else:  # a small plant's loops are quicker without the choice
         triangularise(m, f, m.work, 0, False)
     take_stock(m, f, complete)
 

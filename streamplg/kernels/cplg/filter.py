@@ -107,6 +107,7 @@ def forecast(
 
 @routine
 def restart(m: Plant, state: Pointer) -> None:
+    plain_loops()
     f = stream(m, state)
     state[STEADY] = f.calm[0] = 0.0
     fill(f.seen, m.p, math.nan)

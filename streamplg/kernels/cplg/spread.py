@@ -14,7 +14,7 @@ from streamplg.kernels.memory import WIDTH, Lanes, Pointer, lanes, plain_loops, 
 
 @inline
 def _four_columns(
-    m: Plant, rows: Pointer, stride: int, matrix: Pointer, k: int, first: int, last: int
+    m: Plant, rows: Pointer, matrix: Pointer, k: int, first: int, last: int
 ) -> tuple[Lanes, Lanes, Lanes, Lanes]:
     """Return columns k to k + 3 of rows @ matrix, over the terms from `first` to `last`.
 
@@ -22,20 +22,20 @@ def _four_columns(
     """
     e, end = matrix + (k * m.height + m.p), m.n - 1 - k
     f, g, h = e + min(1, end) * m.height, e + min(2, end) * m.height, e + min(3, end) * m.height
-    x = rows[first * stride]
+    x = rows[first]
     a, b, c, d = x * e[first], x * f[first], x * g[first], x * h[first]
     for j in range(first + 1, last + 1):
-        x = rows[j * stride]
+        x = rows[j]
         a, b, c, d = a + x * e[j], b + x * f[j], c + x * g[j], d + x * h[j]
     return a, b, c, d
 
 
 @inline
-def _variances(m: Plant, rows: Pointer, stride: int, last: int, factor: Pointer) -> Lanes:
+def _variances(m: Plant, rows: Pointer, last: int, factor: Pointer) -> Lanes:
     """Return each |row @ factor|², for rows that are zero past `last`."""
-    result = lanes(m.step_mask, WIDTH)[0]
+    result = lanes(m.step_mask, WIDTH)[0]  # zero
     for k in range(0, last + 1, 4):
-        a, b, c, d = _four_columns(m, rows, stride, factor, k, k, last)
+        a, b, c, d = _four_columns(m, rows, factor, k, k, last)
         result += a * a
         if k + 1 <= last:
             result += b * b
@@ -56,8 +56,14 @@ def _last_seen(m: Plant, first: int) -> int:
 def measure_signal(m: Plant, f: Stream, variances: Pointer) -> None:
     """Write the variances of H s, in whole registers."""
     for i in range(0, m.p, WIDTH):
-        rows, last = lanes(m.system + i, WIDTH), _last_seen(m, i)
-        lanes(variances + i, WIDTH)[0] = _variances(m, rows, m.height // WIDTH, last, f.factor)
+        last, result = _last_seen(m, i), lanes(m.step_mask, WIDTH)[0]
+        for k in range(last + 1):  # mostly too few columns to take four at a time
+            column = f.factor + (k * m.height + m.p)
+            entry = lanes(m.system + (k * m.height + i), WIDTH)[0] * column[k]
+            for j in range(k + 1, last + 1):
+                entry += lanes(m.system + (j * m.height + i), WIDTH)[0] * column[j]
+            result += entry * entry
+        lanes(variances + i, WIDTH)[0] = result
 
 
 @inline
@@ -78,12 +84,12 @@ def measure_later(m: Plant, f: Stream, horizon: int, std: Pointer) -> None:
         for j in range(last + 1):
             rows[j] = lanes(m.system + (j * m.height + i), WIDTH)[0]
         for h in range(1, horizon):
-            noise += _variances(m, rows, 1, last, m.drift)
+            noise += _variances(m, rows, last, m.drift)
             reach = min(last + m.p, m.n - 1)
             for k in range(0, reach + 1, 4):
-                a, b, c, d = _four_columns(m, rows, 1, m.system, k, max(k - m.p, 0), last)
+                a, b, c, d = _four_columns(m, rows, m.system, k, max(k - m.p, 0), last)
                 following[k], following[k + 1], following[k + 2], following[k + 3] = a, b, c, d
             rows, following, last = following, rows, reach
-            lanes(m.rolled, WIDTH)[0] = root(noise + _variances(m, rows, 1, last, f.factor))
+            lanes(m.rolled, WIDTH)[0] = root(noise + _variances(m, rows, last, f.factor))
             for lane in range(min(WIDTH, m.p - i)):
                 std[h * m.p + i + lane] = m.rolled[lane]
