@@ -90,7 +90,7 @@ def checked_horizon(horizon: int, numbers_per_step: int = 1) -> int:
     return steps
 
 
-def checked_plan(u: ArrayLike, horizon: int, l: int) -> Array:
+def checked_plan(u: Any, horizon: int, l: int) -> Array:
     """Return the rows of a plan that lie within the horizon. Later ones cost nothing."""
     if (type(u) is list or (type(u) is ndarray and u.ndim)) and len(u) > horizon:
         u = u[:horizon]

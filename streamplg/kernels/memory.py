@@ -160,22 +160,22 @@ def scatter_at(_: Any, start: Any, offsets: Any, values: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def grouping(_: Any, start: Any, rows: Any) -> Any:
-    """View `start` in groups of `rows`, a constant, or of one row if it has streams in lanes."""
-    result = start if isinstance(start, _LanePointer) else _LanePointer(rows.literal_value)
+    """Return a token for groups of `rows`, a constant, or of 1 if `start` has streams in lanes."""
+    result = _POINTER if isinstance(start, _LanePointer) else _LanePointer(rows.literal_value)
     return result(start, rows), lambda *call: call[3][0]
 
 
 @intrinsic
-def group_size(_: Any, start: Any, like: Any) -> Any:
-    """Return the rows of `start` that one value of the grouping `like` holds."""
-    size = 1 if isinstance(start, _LanePointer) else like.item.width
-    return types.intp(start, like), lambda *_: cgutils.intp_t(size)
+def group_size(_: Any, like: Any) -> Any:
+    """Return the rows that one value holds in a `grouping`."""
+    size = 1 if like == _POINTER else like.item.width
+    return types.intp(like), lambda *_: cgutils.intp_t(size)
 
 
 @intrinsic
 def grouped(_: Any, start: Any, like: Any) -> Any:
-    """View the rows from `start` as the grouping `like` does."""
-    return like(start, like), lambda *call: call[3][0]
+    """View the rows from `start` in a `grouping`."""
+    return (start if like == _POINTER else like)(start, like), lambda *call: call[3][0]
 
 
 @intrinsic

@@ -34,9 +34,11 @@ def test_a_bank_equals_separate_filters(rng, n, p, l, streams, missing):
         for k, f in enumerate(filters):
             f.run(y[start : start + 20, k], u[start : start + 20, k])
             f.step(y[0, k])
-            assert_allclose(held.mean[k], f.forecast(4).mean, atol=1e-10)
-            assert_allclose(held.std[k], f.forecast(4).std, atol=1e-10)
-            assert_allclose(planned.mean[k], f.forecast(4, plans[k]).mean, atol=1e-10)
+        own = [f.forecast(4) for f in filters]
+        assert_allclose(held.mean, [each.mean for each in own], atol=1e-10)
+        assert_allclose(held.std, [each.std for each in own], atol=1e-10)
+        own = [f.forecast(4, plan).mean for f, plan in zip(filters, plans, strict=True)]
+        assert_allclose(planned.mean, own, atol=1e-10)
 
 
 def test_a_refused_tick_changes_nothing_and_reset_starts_over():

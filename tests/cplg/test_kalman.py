@@ -27,6 +27,13 @@ def test_stable_plants(rng, n, p, l, missing):
     assert_kalman(plant, *plants.simulate(rng, plant, 300, missing))
 
 
+@pytest.mark.parametrize(("n", "p"), [(1, 9), (7, 20), (13, 5), (40, 1), (41, 18)])
+def test_many_states_and_channels_far_ahead(n, p):
+    rng = np.random.default_rng(n)
+    plant = plants.random_plant(rng, n, p, 2)
+    assert_kalman(plant, *plants.simulate(rng, plant, 30, 0.3), horizon=45)
+
+
 @given(seeds, orders, channels, actions, shares)
 def test_integrating_plants(rng, n, p, l, missing):
     plant = plants.integrating_plant(rng, n, p, l)

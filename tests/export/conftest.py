@@ -44,11 +44,12 @@ def cc(program):
 def compiled(cc, tmp_path_factory):
     """Export and build, and require that the self-test passes."""
 
-    def build(source, precision):
+    def build(source, precision, optimised=False):
         folder, sources = tmp_path_factory.mktemp("c"), sp.export_c(source, "plg", precision)
         _, *files = sources.save(folder)
         flags = ["-shared", "-fPIC", f"-D{precision.upper()}", "-DPLG_NO_MAIN"]
         flags += ["-DCONTROLLER"] * isinstance(source, sp.PLQG)
+        flags += ["-O1"] * optimised
         driver = Path(__file__).with_name("driver.c")
         cc(*flags, "-Wno-double-promotion", "-I", folder, driver, *files, "-o", folder / "plg.so")
         result = Compiled(folder / "plg.so", sources)

@@ -56,7 +56,7 @@ def test_a_filter_holds_for_a_million_ticks(compiled, kind):
     u = rest + swing * rng.uniform(-1, 1, (8, len(model.lds.u_offset))).repeat(TICKS // 8, axis=0)
     y = model.simulate(u, seed=3).y.copy()
     spoil(y, model.filter().run(y[:99], u[:99]).std[-1, 0])
-    c = compiled(model, "float")
+    c = compiled(model, "float", optimised=True)
     assert_close(c.run(y, u), model.filter(robust=True).run(y, u))
     assert not c.call("coarse")
     # A long forecast sums small changes too.
@@ -76,7 +76,7 @@ def test_a_controller_holds_for_a_million_ticks(compiled, model, step):
     loads = np.repeat([[0.0], [-10.0]], TICKS // 2, axis=0)
     loop, setpoints = controller.engine(delivers=True), np.tile(setpoint, (TICKS, 1))
     y, u = simulate(loop, model, setpoints, loads, noise=noise)
-    found = compiled(controller, "float").run(y + noise, u)
+    found = compiled(controller, "float", optimised=True).run(y + noise, u)
     assert_close(found, controller.design.observer.filter(robust=True).run(y + noise, u))
     error = np.abs(found.command[:-1] - u[1:]).max()
     print(f"worst command: {error:.1e} of a span of 100")

@@ -87,8 +87,9 @@ def test_units_do_not_matter(rng, shift, scale):
 def test_a_doubled_gain_is_relearned(rng):
     u = rng.standard_normal(102_500)
     y = lag(rng, u * np.where(np.arange(len(u)) < 100_000, 1, 2))
-    out = PSIM(1, 1).filter().run(y, u, 10)
-    assert rms(errors(out, y, 10)[101_500:]) < 1.15 * 0.1
+    f = PSIM(1, 1).filter()
+    f.run(y[:101_500], u[:101_500])
+    assert rms(errors(f.run(y[101_500:], u[101_500:], 10), y[101_500:], 10)) < 1.15 * 0.1
 
 
 def test_an_action_that_wakes_up(rng):
@@ -99,11 +100,11 @@ def test_an_action_that_wakes_up(rng):
     assert rms(ours[2500:]) < 0.05 * rms(naive[2500:])
 
 
-@pytest.mark.parametrize(("moved", "still"), [(0, 1_000_000), (1000, 100_000)])
-def test_a_constant_feed_winds_nothing_up(rng, moved, still):
+@pytest.mark.parametrize(("moved", "still", "horizon"), [(0, 1_000_000, 2), (1000, 100_000, 10)])
+def test_a_constant_feed_winds_nothing_up(rng, moved, still, horizon):
     u = np.r_[rng.standard_normal(moved), np.zeros(still), rng.standard_normal(3000)]
     y = 20 + lag(rng, u, noise=0.1 * (u != 0))
-    ours = errors(PSIM(1, 1).filter().run(y, u), y)[-3000:]
+    ours = errors(PSIM(1, 1, horizon).filter().run(y, u), y)[-3000:]
     assert np.abs(ours).max() < 2 * np.ptp(y)
     assert rms(ours[300:]) < 0.12
 

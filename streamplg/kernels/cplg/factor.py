@@ -4,7 +4,7 @@ Householder reflections turn [N, F L] into the triangular factor of z's covarian
 columns are the gain, and the others are the next L. Nothing is ever subtracted from a variance,
 so none can turn negative.
 
-For one stream, one to four registers hold a group of rows. Groups are counted from the last row,
+For one stream, one or four registers hold a group of rows. Groups are counted from the last row,
 since the rows above are the first to be finished. A bank runs the same code with a stream in each
 lane, which is why the reflections choose with `if_above` and not with branches.
 """
@@ -40,7 +40,7 @@ _MANY = WIDTH + 1  # rows, from which one wide group is quicker than narrow ones
 
 @inline
 def _map_group(m: Plant, column: Pointer, k: int, end: int, target: Pointer, like: Pointer) -> int:
-    first = end - group_size(target, like)
+    first = end - group_size(like)
     value = grouped(m.system + (k * m.height + first), like)[0] * column[k]
     for j in range(k + 1, min(m.n, end)):
         value += grouped(m.system + (j * m.height + first), like)[0] * column[j]
@@ -71,7 +71,7 @@ def _reflect_group(
 ) -> int:
     """Reflect the group of rows that ends at `end`, and return its first row."""
     own, pivot, per_variance, per_carried, per_pivot, kept = mirror
-    first, weights = end - group_size(work, like), work + row
+    first, weights = end - group_size(like), work + row
     entries, old = work + first, grouped(m.noise + (row * m.height + first), like)[0]
     overlap = grouped(entries, like)[0] * weights[0]
     for k in range(1, count):
@@ -129,7 +129,7 @@ def triangularise(m: Plant, f: Stream, work: Pointer, riders: int, wide: bool) -
 
     `riders` more rows below z go through the same reflections: whole registers, of which the
     (p + k)-th is zero before column k. What is left of them lies in the last work columns, whose
-    number is returned. `wide` allows groups of several registers; as a constant, it costs nothing.
+    number is returned. `wide` allows groups of four registers, and is for one stream only.
     """
     work, count = work + m.p * m.height, 0
     for row in range(m.p + m.n):

@@ -149,7 +149,7 @@ def pack(
             np.repeat([0.0, 1.0], WIDE),
             columns(system),
             columns(noise),
-            columns(np.linalg.qr(noise[p : p + n].T, mode="r").T, p),
+            columns(np.transpose(np.linalg.qr(noise[p : p + n].T, mode="r")), p),
             columns(np.sum(noise[:p] ** 2, axis=1, keepdims=True)),
             columns(mean[:, None]),
             columns(factor, p),
