@@ -48,6 +48,7 @@ for _command in (
     operating.status,
     operating.steer,
     operating.reload,
+    operating.forget,
     serving.keys,
 ):
     app.command()(_command)

@@ -1,4 +1,4 @@
-"""Asking a running node: `status`, `reload`, `steer` and `model`."""
+"""Asking a running node: `status`, `reload`, `forget`, `steer` and `model`."""
 
 import sys
 from dataclasses import dataclass
@@ -88,6 +88,12 @@ def reload(
 ) -> None:
     """Make a node read its config and models again. An invalid change is refused whole."""
     _print(node.ask("reload", check=check))
+
+
+@asks_node
+def forget(node: LinkOptions, stream: Name) -> None:
+    """Make a node drop a stream. What it had learned is archived, for `model rollback`."""
+    node.ask("forget", stream)
 
 
 @asks_node

@@ -21,6 +21,7 @@ MAX_GAP = 1000  # ticks that are filled in; after a longer gap the stream starts
 WINDOW = 32  # a sample at most this far behind is late, and no sign of a new count
 LATE, BREAK = 0.0, math.inf  # in place of a number of ticks
 
+_REPEATED = 30_000  # ticks that a sender may repeat; a 15-bit count that wraps goes back further
 _SHORTEST_PERIOD = 5e-4  # seconds; closer times are those of a burst, not of a sensor
 _MOST_MISFIT, _MOST_SKIPS = 0.18, 0.7  # of regular times; random ones misfit by 0.3
 _LULLS, _SHORTEST_SILENCE = 5.0, 5.0  # a stream is silent after so many lulls, and seconds
@@ -58,7 +59,7 @@ def elapsed(clock: Pointer, seq: float, time: float, boot: float, dt: float) -> 
         if ticks > 0:
             return float(ticks)
         anew = ticks < -WINDOW and time > clock[LAST_TIME]
-        if not math.isnan(boot):  # it vouches for the count, so a sender may repeat any amount
+        if not math.isnan(boot) and ticks > -_REPEATED:  # it vouches for the count
             return BREAK if anew else LATE
         anew |= (seq == 0 and ticks < 0) or (seq == 1 and ticks < -WINDOW)
     return BREAK if anew or (ticks < -WINDOW and 0 < follows <= WINDOW) else LATE

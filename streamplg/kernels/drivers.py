@@ -38,6 +38,7 @@ class Arithmetic(NamedTuple):
     update: Callable[[Any, Pointer, Pointer, Pointer], float]
     forecast: Callable[[Any, Pointer, Pointer, int, int, Pointer, Pointer, bool], None]
     restart: Callable[[Any, Pointer], None]
+    may_learn: bool = False
 
 
 class Drivers(NamedTuple):
@@ -85,7 +86,7 @@ def fill_plan(plan: Array, held: Array) -> None:
 @functools.cache
 def drivers(arithmetic: Arithmetic) -> Drivers:
     """Return the kernels behind a filter of this kind. Each compiles at its first call."""
-    name, unpack, update, predict, begin = arithmetic
+    name, unpack, update, predict, begin, _ = arithmetic
 
     def step(params: Array, memory: Array) -> float:
         # The sample waits at the end of `memory`, since each argument adds to a call's cost.

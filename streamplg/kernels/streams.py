@@ -125,8 +125,8 @@ def taker(arithmetic: Arithmetic) -> Take:
 
     If it is `patient`, a sample after a gap is left as EARLY, since the missing ones may yet come.
     """
-    name, unpack, update, predict, restart = arithmetic
-    watch = alarms.watcher(may_learn=name == "psim")
+    name, unpack, update, predict, restart, may_learn = arithmetic
+    watch = alarms.watcher(may_learn)
 
     def take(
         params: Array, page: Array, io: Array, count: int, boot: float, now: float, patient: bool

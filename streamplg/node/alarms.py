@@ -58,7 +58,7 @@ def _limits(name: str, limit: Limit, p: int, absent: float) -> Array:
 
 
 def settings(
-    alarms: Alarms, p: int, l: int, *, dt: float | None, learns: bool, held: bool, controlled: bool
+    alarms: Alarms, p: int, l: int, *, dt: float | None, learns: bool, held: bool
 ) -> Array:
     """Return what the streams of one table share."""
     low, high = _limits("low", alarms.low, p, -math.inf), _limits("high", alarms.high, p, math.inf)

@@ -19,7 +19,7 @@ from streamplg.records import Array
 class Sheet(msgspec.Struct):
     """Stored rows of one table."""
 
-    rule: str  # its key
+    rule: str  # the key of its recipe
     p: int
     l: int
     names: list[str]
@@ -42,8 +42,9 @@ def archived(number: int, streams: Iterable[Stream]) -> Archive:
     for page, members in pages.items():
         table, rows = members[0].table, page.space[[stream.row for stream in members]]
         names = [stream.name for stream in members]
-        archive.recipes[table.rule.key] = table.rule.recipe
-        archive.sheets.append(Sheet(table.rule.key, table.p, table.l, names, rows.tobytes()))
+        key = f"{table.rule.key}/{table.p}/{table.l}"
+        archive.recipes[key] = table.own_recipe
+        archive.sheets.append(Sheet(key, table.p, table.l, names, rows.tobytes()))
     return archive
 
 

@@ -8,6 +8,7 @@ from streamplg.kernels.clock import HEARD, SILENT_AT
 from streamplg.node.archive import Archive, Sheet
 from streamplg.node.node import Node
 from streamplg.node.routing import shard_of
+from streamplg.node.rules import rule_of
 from streamplg.node.sessions import Sessions
 from streamplg.node.setup import Setup
 from streamplg.node.stream import Stream
@@ -20,6 +21,8 @@ def deal(sources: Sequence[Node], setup: Setup, count: int) -> list[Node]:
     latest, sessions = max(sources, key=lambda node: node.directory.now), _inherited(sources)
     for index, target in enumerate(targets):
         target.directory.now, target.epoch = latest.directory.now, latest.epoch
+        for table in (t for node in sources for t in node.directory.tables.values() if t.online):
+            target.directory.adopt(Table(table.rule, table.p, table.l, table.online))
         target.changes.set_up(replace(setup, shard=(index, count)), live=False)
         target.sessions = sessions.copy()
     for index, source in enumerate(sources):
@@ -32,14 +35,17 @@ def deal(sources: Sequence[Node], setup: Setup, count: int) -> list[Node]:
 
 
 def _carry(stream: Stream, source: Node, target: Node) -> None:
-    directory, key = target.directory, (stream.table.rule, stream.table.p, stream.table.l)
+    directory, old, pinned = target.directory, stream.table, stream.name in source.directory.pinned
     if stream.name in directory.streams:  # a loop that the setup names
         directory.remove(directory.streams[stream.name])
     values = stream.values.copy()
     values[[HEARD, SILENT_AT]] += directory.now - source.directory.now
-    table = directory.tables.get(key) or directory.adopt(Table(*key))
+    key = old.rule, old.p, old.l
+    table = directory.tables.get(key) or directory.adopt(Table(*key, old.online))
+    if table.online != old.online:  # two shards had it designed by different releases
+        table, pinned = directory.adopt(Table(rule_of(old.own_recipe), old.p, old.l)), True
     new = directory.place(stream.name, table, values)
-    if stream.name in source.directory.pinned:
+    if pinned:
         directory.pinned[stream.name] = table.rule
     for seq, u in stream.pending:
         target.intake.postpone(new, seq, u)

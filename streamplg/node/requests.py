@@ -30,6 +30,10 @@ def answer(node: Node, frame: bytes) -> Answer:
                 return _steer(node, name, msgspec.msgpack.decode(body, type=wire.Steering))
             if kind == "model":
                 return _model(node, name, msgspec.msgpack.decode(body, type=wire.ModelChange))
+            if kind == "forget":
+                node.changes.retire([_known(node, name)])
+                node.loops.adjust()
+                return {}
             if kind == "streams":
                 return status.listing(node, msgspec.msgpack.decode(body, type=wire.Listing))
             if kind == "status":

@@ -23,7 +23,7 @@ class Head(msgspec.Struct):
     recipes: dict[str, Recipe]  # by their rules' keys
     rules: list[str]
     pinned: dict[str, str]
-    tables: list[tuple[str, int, int]]
+    tables: list[tuple[str, int, int, bytes | None]]
     sheets: int
     sessions: Sessions
     archives: int
@@ -50,7 +50,7 @@ class Snapshot:
             {rule.key: rule.recipe for rule in rules},
             [rule.key for rule in directory.rules],
             {name: rule.key for name, rule in directory.pinned.items()},
-            [(rule.key, p, l) for rule, p, l in directory.tables],
+            [(t.rule.key, t.p, t.l, t.online) for t in directory.tables.values()],
             len(self._pages),
             node.sessions.copy(),
             node.changes.archives,
@@ -79,8 +79,8 @@ def restore(node: Node, head: Head, sheets: Iterable[Sheet]) -> None:
     directory.rules = [rules[key] for key in head.rules]
     directory.pinned = {name: rules[key] for name, key in head.pinned.items()}
     node.sessions, node.changes.archives = head.sessions, head.archives
-    for key, p, l in head.tables:
-        directory.adopt(Table(rules[key], p, l))
+    for key, p, l, online in head.tables:
+        directory.adopt(Table(rules[key], p, l, online))
     for sheet in sheets:
         table = directory.tables[rules[sheet.rule], sheet.p, sheet.l]
         if len(sheet.rows) != len(sheet.names) * table.blank.nbytes:

@@ -13,9 +13,11 @@ from streamplg.filtering import Model
 from streamplg.filtering.samples import Inlet
 from streamplg.kernels import clock
 from streamplg.kernels import streams as layout
+from streamplg.loading import from_json
 from streamplg.node import alarms
 from streamplg.node.page import Page
 from streamplg.node.rules import Rule
+from streamplg.node.setup import Recipe
 from streamplg.records import Array
 
 # Bulk messages are answered in parts of about this size. A subscriber's queue is counted in
@@ -51,9 +53,9 @@ def _ratios(errors: Array, baselines: Array) -> Array:
 class Table:
     """Fill the first rows of `slots`, call `take`, and read `slots`, `means` and `stds`."""
 
-    def __init__(self, rule: Rule, p: int, l: int) -> None:
+    def __init__(self, rule: Rule, p: int, l: int, online: bytes | None = None) -> None:
         self.rule, self.p, self.l = rule, p, l
-        self.model = rule.model_for(p, l)
+        self.model = from_json(online) if online else rule.model_for(p, l)
         self.engine = (rule.controller or self.model).engine()
         self.pages: list[Page] = []
         # A change-only sensor's times are no grid, so none is learned from them.
@@ -92,7 +94,6 @@ class Table:
             dt=rule.dt,
             learns=bool(self.engine.learners),
             held=options.held,
-            controlled=self.engine.commands,
         )
         parts = np.zeros(layout.IO_HEAD), np.full(p + l, np.nan), rule.ranges(p), options.sentinels
         head = np.concatenate([*parts, watching])
@@ -103,6 +104,16 @@ class Table:
         excused = options.held or self.engine.commands  # a loop has its watchdog
         head[layout.SILENCE] = options.silent or (math.inf if excused else math.nan)
         return head
+
+    @functools.cached_property
+    def online(self) -> bytes | None:
+        """The file of the model that the rule leaves to us. Another release may design another."""
+        return None if self.rule.model else self.model.to_json()
+
+    @property
+    def own_recipe(self) -> Recipe:
+        """A recipe that holds the table's very model."""
+        return self.rule.with_model(self.online) if self.online else self.rule.recipe
 
     @functools.cached_property
     def lineage(self) -> bytes:

@@ -63,9 +63,9 @@ def default_designs(
 ) -> list[Design]:
     # Only the leader tells a response to planned actions from feedback's reaction to noise.
     linear = direct(p, l, steps if learner == "leader" or not l else 1)
-    designs = {"linear": [linear], "rff": [fourier(p, l)], "mixed": [linear, fourier(p, l)]}[
-        features
-    ]
+    designs = [] if features == "rff" else [linear]
+    if features != "linear":
+        designs.append(fourier(p, l))
     if features == "mixed" and learner == "leader":
         designs += [
             replace(rolled("long", p, l, 24), ridge=0.3),

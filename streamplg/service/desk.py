@@ -46,6 +46,7 @@ class Desk:
             if (kind := address.kind) in QUESTIONS:
                 self._ports.reply(address, answer(node, frame))
                 if kind == "streams":  # each goes through all, so many would hold up the samples
+                    self._ports.behind = True
                     break
                 continue
             if kind in changing.KINDS:

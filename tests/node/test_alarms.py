@@ -270,7 +270,7 @@ def test_the_compiled_detector_agrees_with_rivers(threshold):
 
 def settings(dt=None, **fields):
     own = alarms.Alarms(**fields)
-    return alarms.settings(own, 2, 0, dt=dt, learns=False, held=False, controlled=False)
+    return alarms.settings(own, 2, 0, dt=dt, learns=False, held=False)
 
 
 def test_settings_round_trip_and_a_daily_budget_is_one_in_samples():

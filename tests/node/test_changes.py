@@ -179,3 +179,12 @@ def test_a_model_with_the_same_experts_and_other_sizes_is_another_model():
 def test_a_model_whose_numbers_defeat_the_tuning_is_refused():
     node = Harness(recipe("*", heater(), control=LOOP))
     assert "no controller" in node.ask("model/a", file=heater(gain=1e-318).to_json())["error"]
+
+
+def test_a_forgotten_stream_is_archived_and_may_come_back_with_other_channels():
+    node = fed(recipe("loop", heater(), control=LOOP), recipe())
+    assert node.ask("forget/a") == node.ask("forget/loop") == {}
+    assert [sheet.names for each in node.archives for sheet in each.sheets] == [["a"]]
+    assert len(node.forecast("a", [1.0, 2.0])["mean"][0]) == 2
+    assert "command/loop" not in dict(node.wait(10) + node.wait(10))
+    assert "no stream" in node.ask("forget/loop")["error"]

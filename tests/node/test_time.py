@@ -281,3 +281,9 @@ def test_the_labels_of_old_ticks_keep_no_expired_stream_in_memory():
         pages += [weakref.ref(page) for _, page in node.node.directory.pages()]
         node.wait(4000)
     assert sum(page() is not None for page in pages) <= 1
+
+
+def test_a_16_bit_count_that_wraps_goes_on_under_one_boot():
+    node = node_of("cplg")
+    seqs, _, events = feed(node, "sample", "seq", [65534, 65535, 0, 1], boot=1)
+    assert (seqs, events) == ([65534, 65535, 0, 1], ["restart"])

@@ -106,7 +106,7 @@ def test_a_sensors_key_feeds_only_its_own_streams(node, endpoint):
 
 
 @pytest.mark.parametrize("who", ["oven", "screen"])
-@pytest.mark.parametrize("kind", ["setpoint", "mode", "model", "rollback", "reload"])
+@pytest.mark.parametrize("kind", ["setpoint", "mode", "model", "rollback", "reload", "forget"])
 def test_only_an_operator_changes_anything(node, who, kind):
     with pytest.raises(LinkError, match="may not ask"):
         ask(node, who, kind, "oven/9", setpoint=99, file=heater().to_json())

@@ -3,9 +3,12 @@
 import pytest
 from msgspec.structs import replace
 
+import streamplg as sp
 from streamplg import wire
 from streamplg.kernels.clock import CLOCK
+from streamplg.node.requests import answer
 from streamplg.node.routing import Router, shard_of
+from streamplg.node.rules import Rule
 from streamplg.node.steps import Step
 from streamplg.storage.shards import holder_of, spread, take_over
 from tests.node.harness import frame, packed
@@ -94,3 +97,16 @@ def test_a_replaced_holder_can_store_and_acknowledge_nothing_more(tmp_path):
     new = Kept(own)
     new.crash()
     assert new.rows() == rows
+
+
+def test_stored_learning_keeps_its_own_model_when_a_release_designs_another(tmp_path, monkeypatch):
+    def model_of_a(nodes):
+        home = nodes[shard_of(b"a", len(nodes))].node
+        closed(nodes)
+        return answer(home, frame("model/a"))["file"]
+
+    [kept] = opened(tmp_path, 0)
+    kept.take([Step(0.0, [frame("series/a", ticks=99, y=packed([k % 7 for k in range(99)]))])])
+    learned = model_of_a([kept])
+    monkeypatch.setattr(Rule, "model_for", lambda rule, p, l: rule.model or sp.PSIM(p, l))
+    assert [model_of_a(opened(tmp_path, count)) for count in (0, 2, 0)] == [learned] * 3

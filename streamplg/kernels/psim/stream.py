@@ -122,4 +122,4 @@ def restart(m: Layout, state: Pointer) -> None:
     state[WARMING] = 1.0
 
 
-ARITHMETIC = Arithmetic("psim", unpack, update, forecast, restart)
+ARITHMETIC = Arithmetic("psim", unpack, update, forecast, restart, may_learn=True)
