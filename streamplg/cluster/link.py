@@ -2,11 +2,14 @@
 
 import secrets
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import zmq
 
-from streamplg.cluster.shard import Contact
 from streamplg.service.sockets import HELLO, Socket, open_socket
+
+if TYPE_CHECKING:
+    from streamplg.cluster.shard import Contact
 
 
 class Link:
@@ -18,7 +21,7 @@ class Link:
         self.live = False  # once the subscriptions are in force, so that no output is missed
         self.hello = b""
 
-    def join(self, contact: Contact, subscriptions: Iterable[bytes]) -> None:
+    def join(self, contact: "Contact", subscriptions: Iterable[bytes]) -> None:
         for socket in self.sockets:
             socket.close(0)
         endpoints, options = contact.endpoints, contact.keys.options | {"sndhwm": 0}

@@ -108,3 +108,13 @@ def test_samples_that_a_sender_held_for_longer_than_the_ttl_give_no_command():
     for number, age, commands in [(1, 2.9, 1), (2, 3.1, 0), (3, 0.0, 1)]:
         node.ask("parcel/s", number=number, after=number - 1, settled=0, frames=samples, age=age)
         assert [topic for topic, _ in node.wait(0)] == ["forecast/a"] + ["command/a"] * commands
+
+
+@pytest.mark.parametrize(("downtime", "commands"), [(2.0, []), (4.0, [[5.0]]), (-9.0, [[5.0]])])
+def test_commands_go_on_expiring_while_the_node_is_down(downtime, commands):
+    node = looped()
+    node.node.resume(1000.0)
+    node.send("sample/a", y=21.0)
+    node.node.handle(frame("sample/a", y=21.0))  # whose command had not gone out
+    node.node.resume(1000.0 + downtime)
+    assert [fields["u"] for topic, fields in node.wait(0) if topic == "command/a"] == commands

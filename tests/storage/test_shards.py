@@ -90,9 +90,9 @@ def test_a_replaced_holder_can_store_and_acknowledge_nothing_more(tmp_path):
     rows, shard = old.rows(), old.store.folder.parent
     own = take_over(shard)
     settle(old.take(steps[30:]).store.journal)
+    assert old.store.error
     old.store.checkpoint()
     old.crash()
-    assert old.store.error
     assert (holder_of(shard), list(shard.iterdir())) == (own, [own])
     new = Kept(own)
     new.crash()
