@@ -22,11 +22,13 @@ def rehearse(
 ) -> None:
     """Simulate a controller on its model, and on plants that differ from it."""
     from streamplg.control import rehearsal
-    from streamplg.reports.rehearsal import HEADER, page, rows, summary
+    from streamplg.reports.rehearsal import HEADER, rows, summary
 
     check_outputs([report], [model])
     controller = control.controller(sp.load(model))
     runs = rehearsal.rehearse(controller, gain_error, delay_error, ticks)
     console().print(summary(controller), "", table(HEADER, rows(controller, runs)), sep="\n")
     if report:
-        page(controller, runs).save(report)
+        from streamplg.reports.rehearsal_page import rehearsal_page
+
+        rehearsal_page(controller, runs).save(report)

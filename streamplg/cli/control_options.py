@@ -1,15 +1,12 @@
 """The options that describe a controller, stated once for every command that builds one."""
 
-import sys
-import warnings
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 from typer import Option
 
 import streamplg as sp
-from streamplg.cli.option_groups import takes
-from streamplg.cli.terminal import printable
+from streamplg.cli.option_groups import shown_warnings, takes
 from streamplg.errors import ControlError
 
 Numbers = list[float] | None
@@ -39,8 +36,8 @@ class ControlOptions:
         if not self.setpoint:
             raise ControlError("give a setpoint with --setpoint X")
         endless = float("inf")
-        with warnings.catch_warnings(record=True) as caught:
-            controller = sp.PLQG(
+        with shown_warnings():
+            return sp.PLQG(
                 model,
                 self.setpoint,
                 (self.lower or -endless, self.upper or endless),
@@ -51,9 +48,6 @@ class ControlOptions:
                 valid=(self.lowest or -endless, self.highest or endless),
                 patience=self.patience,
             )
-        for warning in caught:
-            print(printable(f"warning: {warning.message}"), file=sys.stderr)
-        return controller
 
 
 builds_controller = takes(ControlOptions, "control")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 from typer import Option
 
-from streamplg.cli.option_groups import takes
+from streamplg.cli.option_groups import shown_warnings, takes
 from streamplg.errors import DataError
 
 if TYPE_CHECKING:
@@ -19,6 +19,10 @@ Columns = list[str] | None
 _OPTION = re.compile(
     r"(?<=set )(decimal|dt|encoding|time_format|time)\b|(?<= in )missing\b|(?<=larger )dt\b"
 )
+
+
+def _with_flags(message: str) -> str:
+    return _OPTION.sub(lambda found: "--" + found[0].replace("_", "-"), message)
 
 
 def _column(*flags: str, help: str) -> Any:
@@ -60,9 +64,10 @@ class LogOptions:
             raise DataError("name at least one observation with -y COLUMN")
         options["time"] = list(filter(None, options.get("time", ())))
         try:
-            return read_log(path, **options)
+            with shown_warnings(lambda message: f"{path}: {_with_flags(message)}"):
+                return read_log(path, **options)
         except DataError as error:
-            message = _OPTION.sub(lambda found: "--" + found[0].replace("_", "-"), str(error))
+            message = _with_flags(str(error))
             if not self.time and any(f"no column {t!r}" in message for t in options["time"]):
                 message += "; set --time COLUMN, or leave out time for one tick a row"
             raise DataError(message.replace("leave out time", "set --time ''")) from None

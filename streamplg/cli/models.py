@@ -47,8 +47,7 @@ def fit(
 ) -> None:
     """Fit a model to one log or several, and say how far it can be trusted."""
     from streamplg.filtering.samples import checked_horizon
-    from streamplg.fitting import evaluate_fit
-    from streamplg.fitting.evaluation import WARM_UP
+    from streamplg.fitting.evaluation import evaluate_fit, short_warm_up
     from streamplg.reports.findings import Findings
 
     check_outputs([output, report], paths)
@@ -68,7 +67,7 @@ def fit(
     ticks += "" if log.time else " (one a row: gaps show only with --time)"
     print(printable(f"Wrote {output}: {model.summary}, from {ticks}."), flush=True)
 
-    whole = sp.evaluate(model, records, horizon, warm_up=min(WARM_UP, max(map(len, records)) // 3))
+    whole = sp.evaluate(model, records, horizon, warm_up=short_warm_up(max(map(len, records))))
     basis = "Errors on the last quarter, of a model fitted without it"
     if isinstance(model, sp.CPLG) and order is None:
         # The search for the order is most of a fit's time, so it is not done twice.

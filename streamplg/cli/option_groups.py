@@ -1,9 +1,14 @@
 """Options that several commands share."""
 
+import contextlib
 import functools
 import inspect
-from collections.abc import Callable
+import sys
+import warnings
+from collections.abc import Callable, Iterator
 from typing import Any
+
+from streamplg.cli.terminal import printable
 
 Command = Callable[..., None]
 
@@ -27,3 +32,12 @@ def takes(group: type, name: str) -> Callable[[Command], Command]:
         return wrapper
 
     return decorate
+
+
+@contextlib.contextmanager
+def shown_warnings(reword: Callable[[str], str] = str) -> Iterator[None]:
+    """Print the library's warnings about the options, one line each."""
+    with warnings.catch_warnings(record=True) as caught:
+        yield
+    for warning in caught:
+        print(printable(f"warning: {reword(str(warning.message))}"), file=sys.stderr)

@@ -1,8 +1,6 @@
 """From measured data to a model, and how well a model forecasts."""
 
-from streamplg.fitting.ce import ce_policy
-from streamplg.fitting.default import fit
-from streamplg.fitting.evaluation import Evaluation, evaluate, evaluate_fit
-from streamplg.fitting.psim import fit_psim
+import lazy_loader
 
-__all__ = ["Evaluation", "ce_policy", "evaluate", "evaluate_fit", "fit", "fit_psim"]
+# The names are in __init__.pyi. They load on first use, so planning a test never waits for numba.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

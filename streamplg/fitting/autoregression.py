@@ -84,6 +84,23 @@ def opposition(moments: Moments, p: int) -> Array:
     return np.asarray(np.sum(effects * reactions, axis=1) < 0)
 
 
+def lag_evidence(moments: Moments, p: int) -> Array:
+    """Return (l, lags): twice the log-likelihood that each action gains by each lag, newest first.
+
+    The action's older lags, and all of the other channels', are taken as given.
+    """
+    covariance = floored_covariance(moments)
+    index = np.arange(len(covariance)).reshape(moments.sums.shape)
+    evidence = np.empty(index[1:, p:].T.shape)
+    for row, own in zip(evidence, index[1:, p:].T, strict=True):
+        # Last in the factor, the newest lags explain only what nothing else does.
+        order = np.concatenate([np.setdiff1d(index[1:], own), own[::-1], index[0, :p]])
+        factor = np.linalg.cholesky(covariance[np.ix_(order, order)])
+        shares = solve_triangular(factor[-p:, -p:], factor[-p:, -p - len(own) : -p], lower=True)
+        row[:] = moments.rows * np.sum(shares**2, axis=0)[::-1]
+    return evidence
+
+
 def _project(covariance: Array, m: int) -> tuple[Array, Array]:
     """Return the past's factor, and the covariance of the whitened past with the present."""
     past = np.asarray(np.linalg.cholesky(covariance[m:, m:]), dtype=np.float64)

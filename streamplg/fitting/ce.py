@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from streamplg.cplg import CPLG
 from streamplg.cplg.paper import PaperParameters, from_paper, impulse_response, made_valid
 from streamplg.errors import DataError, FitError, ModelError
-from streamplg.fitting.dataset import as_records, carried_forward, common_signals
+from streamplg.fitting.dataset import carried_forward, common_signals
 from streamplg.records import Array, Record
 
 MAX_ORDER = 32
@@ -58,7 +58,6 @@ def fit_ce(records: list[Record], order: int | None) -> CPLG:
 
     As in the paper, there is one observation, and it rests at zero when the actions do.
     """
-    records = as_records(records)
     signals = common_signals(records)
     if order is None or not (isinstance(order, Integral) and 1 <= order <= MAX_ORDER):
         raise FitError(f"CE needs the order, a whole number from 1 to {MAX_ORDER}, not {order!r}")

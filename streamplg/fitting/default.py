@@ -12,7 +12,7 @@ from streamplg.errors import FitError
 from streamplg.fitting.ce import fit_ce
 from streamplg.fitting.conversion import to_model
 from streamplg.fitting.dataset import Dataset, as_records, common_signals, dataset
-from streamplg.fitting.effects import doubtful
+from streamplg.fitting.effects import doubtful, unseen
 from streamplg.fitting.ensemble import fit_ensemble, is_ensemble
 from streamplg.fitting.likelihood import affordable, best_system, doubtful_effects
 from streamplg.fitting.preparation import prepared
@@ -88,7 +88,9 @@ def _fitted(data: Dataset, order: int | None, method: str, records: int, progres
         system, doubts = subspace_system(log, order), {}
         # More ticks only add information, so a glance at the first often settles the matter.
         glance = log.whole.part(np.arange(len(log.whole.z)) < _GLANCE)
-        if affordable(log.whole, len(system.A)) and doubtful(glance, system):
+        if not affordable(log.whole, len(system.A)):
+            doubts = unseen(log.whole, log.moments, log.lags)
+        elif doubtful(glance, system):
             doubts = doubtful(log.whole, system)
         model = to_model(system, log.data)
     elif is_ensemble(log.data, records, order):

@@ -1,8 +1,10 @@
 """Actions whose effect a log cannot show. Each function maps their names to a reason and remedy."""
 
+from itertools import compress
+
 import numpy as np
 
-from streamplg.fitting.autoregression import feedback
+from streamplg.fitting.autoregression import feedback, lag_evidence
 from streamplg.fitting.criterion import Criterion, directions
 from streamplg.fitting.dataset import Dataset
 from streamplg.fitting.moments import Moments
@@ -13,6 +15,8 @@ from streamplg.records import Array
 # The largest standard error of a step response: over its own size, and over the strongest one's.
 _OWN_DOUBT, _DOUBT = 0.5, 0.3
 _STEPS = 40  # ticks of that response, at most
+_REMEDY = "log larger changes or stronger dither, or for longer"
+_LUCK = 20.0  # in twice the log-likelihood
 
 
 def redundant(data: Dataset) -> dict[str, str]:
@@ -51,6 +55,22 @@ def controlled(data: Dataset, moments: Moments) -> dict[str, str]:
     }
 
 
+def unseen(data: Dataset, moments: Moments, lags: int) -> dict[str, str]:
+    """Return the actions that ARX models do as well without: a cheap stand-in for `doubtful`."""
+    if data.direct:  # the ARX model has no direct term
+        return {}
+    p, names = data.p, data.names[data.p :]
+    seen = np.zeros(len(names), dtype=bool)
+    for window in {lags, min(8 * lags, len(moments.sums) - 1)}:
+        # By chance, each coefficient gains 1. What is left must outweigh their errors.
+        chance = p * window * moments.rows / (moments.rows - window * data.z.shape[1])
+        seen |= lag_evidence(moments.shortened(window), p).sum(axis=1) > 2 * chance + _LUCK
+    return {
+        name: f"the effect of {name} hardly shows above the noise; {_REMEDY}"
+        for name in compress(names, ~seen)
+    }
+
+
 def doubtful(data: Dataset, system: Innovations, starts: Array | None = None) -> dict[str, str]:
     """Return the actions whose step response the likelihood leaves open. The data have no gaps."""
     if data.z.shape[1] == data.p:
@@ -79,8 +99,7 @@ def too_uncertain(data: Dataset, system: Innovations, dW: Array) -> dict[str, st
     size = np.sqrt(size + 1e-100)
     return {
         name: f"the log leaves the effect of {name} uncertain by "
-        f"{f'{share:.0%}' if share < 1 else 'more than its size'}; "
-        "log larger changes or stronger dither, or for longer"
+        f"{f'{share:.0%}' if share < 1 else 'more than its size'}; {_REMEDY}"
         for name, own, share in zip(names, size, np.sqrt(doubt) / size, strict=True)
         if share > _OWN_DOUBT or share * own > _DOUBT * size.max()
     }

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import chdtrc
 
 from streamplg.errors import DataError, FitError
@@ -17,8 +18,8 @@ from streamplg.fitting.responses import Response, step_responses
 from streamplg.records import Array, Record
 
 Z90 = 1.6448536269514722  # a normal variable is within this many std nine times in ten
-WARM_UP = 20
-LAGS = 20
+_WARM_UP = 20
+_LAGS = 20
 _SETTLING = 200  # ticks that a filter gets before a free run, if they are a tenth of the record
 _FREE_TICKS, _FREE_VALUES = 20_000, 100_000  # the most that free runs cover, in all
 
@@ -42,7 +43,7 @@ class Evaluation:
     naive_rms: Array  # of repeating the last value, on the same forecasts
     coverage: Array  # the share of observations inside the 90% interval
     count: Array  # of forecasts that could be checked
-    correlation: Array  # (LAGS, p): of each one-step error with that 1, 2, … ticks before
+    correlation: Array  # (lags, p): of each one-step error with that 1, 2, … ticks before
     whiteness: Array  # (p,): the chance that independent errors would be as correlated
     traces: list[Trace] = field(repr=False)
     _step: Callable[[], list[Response]] = field(repr=False)
@@ -77,14 +78,19 @@ class Evaluation:
 
 
 def evaluate(
-    model: Model, records: Record | Sequence[Record], horizon: int = 10, *, warm_up: int = WARM_UP
+    model: Model, records: Record | Sequence[Record], horizon: int = 10, *, warm_up: int = _WARM_UP
 ) -> Evaluation:
     """Filter each record, and compare forecasts under the recorded actions with what followed.
 
     The first `warm_up` ticks of each record are filtered but not scored. A trained PSIM is frozen,
     and an untrained one learns throughout.
     """
-    return evaluate_from(model, [(record, warm_up) for record in as_records(records)], horizon)
+    return _evaluated(model, [(record, warm_up) for record in as_records(records)], horizon)
+
+
+def short_warm_up(ticks: int) -> int:
+    """Return a warm-up that leaves most of even a short record to score."""
+    return min(_WARM_UP, ticks // 3)
 
 
 def evaluate_fit(
@@ -100,16 +106,16 @@ def evaluate_fit(
         if left > 0:
             seen.append(record[:left])
         if left < len(record):
-            unseen.append((record, max(left, min(WARM_UP, len(record) // 3))))
+            unseen.append((record, max(left, short_warm_up(len(record)))))
         left -= len(record)
     try:
         model = train(seen or records)
     except FitError as error:
         raise FitError(f"with the last quarter of the data held out, {error}") from None
-    return evaluate_from(model, unseen, horizon)
+    return _evaluated(model, unseen, horizon)
 
 
-def evaluate_from(model: Model, starts: Sequence[tuple[Record, int]], horizon: int) -> Evaluation:
+def _evaluated(model: Model, starts: Sequence[tuple[Record, int]], horizon: int) -> Evaluation:
     """Like `evaluate`, with the first scored tick given for each record."""
     p = len(model.signals.observations)
     tally, filter = _Tally(checked_horizon(horizon, p), p), offline_filter(model)
@@ -148,12 +154,12 @@ class _Tally:
     def __init__(self, horizon: int, p: int) -> None:
         self.horizon = horizon
         self.sums = np.zeros((4, horizon, p))  # error², naive error², inside the interval, count
-        self.products = np.zeros((2, 1 + LAGS, p))  # of one-step errors, and of their squares
+        self.products = np.zeros((2, 1 + _LAGS, p))  # of one-step errors, and of their squares
 
     def add(self, filter: Filter, record: Record, start: int, first: int) -> Trace | None:
         """Score the ticks from `start`, and return a free run over those from `first`."""
         horizon, (end, p) = self.horizon, record.y.shape
-        self._last, self._recent = np.full((1, p), np.nan), np.zeros((LAGS, p))
+        self._last, self._recent = np.full((1, p), np.nan), np.zeros((_LAGS, p))
         for ticks, run in replay(filter, record, horizon, range(first)):
             self._score(record, start, ticks, run.mean, run.std)
         if first == end:
@@ -169,24 +175,29 @@ class _Tally:
         self._last = last = carried_forward(record.y[ticks], self._last[-1])
         if ticks.stop <= start:
             return
-        for h in range(min(self.horizon, len(record) - ticks.start - 1)):
-            future = record.y[ticks.start + 1 + h : ticks.stop + 1 + h]
-            rows = slice(max(start - ticks.start, 0), len(future))
-            naive, error = future[rows] - last[rows], future[rows] - mean[rows, h]
-            known = ~np.isnan(naive)
-            with np.errstate(over="ignore"):  # an unstable model's far forecasts
-                terms = error**2, naive**2, np.abs(error) <= Z90 * std[rows, h], known
-            self.sums[:, h] += [np.sum(term, axis=0, where=known) for term in terms]
-            if h == 0:
-                known &= (std[rows, 0] > 0) & (np.abs(error) < 1e50 * std[rows, 0])
-                self._correlate(np.divide(error, std[rows, 0], np.zeros_like(error), where=known))
+        rows, horizon = slice(max(start - ticks.start, 0), None), self.horizon
+        later = record.y[ticks.start + 1 : ticks.stop + horizon]
+        later = np.pad(
+            later, [(0, len(mean) + horizon - 1 - len(later)), (0, 0)], constant_values=np.nan
+        )
+        future, std = sliding_window_view(later, horizon, axis=0).swapaxes(1, 2)[rows], std[rows]
+        naive, error = future - last[rows, None], future - mean[rows]
+        known = ~np.isnan(naive)
+        if not known.all():
+            naive, error = np.where(known, naive, 0.0), np.where(known, error, 0.0)
+        inside = known & (np.abs(error) <= Z90 * std)
+        self.sums[:2] += [np.einsum("thp,thp->hp", each, each) for each in (error, naive)]
+        self.sums[2:] += [each.sum(axis=0, dtype=np.int32) for each in (inside, known)]
+        error, std = error[:, 0], std[:, 0]
+        usable = (std > 0) & (np.abs(error) < 1e50 * std)
+        self._correlate(np.divide(error, std, np.zeros_like(error), where=usable))
 
     def _correlate(self, errors: Array) -> None:
         series = np.vstack([self._recent, errors])
-        self._recent = series[-LAGS:]
+        self._recent = series[-_LAGS:]
         for sums, values in zip(self.products, (series.T.copy(), series.T**2), strict=True):
-            windows = np.lib.stride_tricks.sliding_window_view(values, len(errors), axis=1)
-            sums += np.einsum("pkt,pt->kp", windows[:, ::-1], values[:, LAGS:])
+            windows = sliding_window_view(values, len(errors), axis=1)
+            sums += np.einsum("pkt,pt->kp", windows[:, ::-1], values[:, _LAGS:])
 
     def whiteness(self) -> tuple[Array, Array]:
         """Return the errors' autocorrelation, and the p-value of a portmanteau test.

@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.linalg import block_diag, solve_triangular
+from scipy.linalg import block_diag
 
-from streamplg.fitting.autoregression import floored_covariance
+from streamplg.fitting.autoregression import lag_evidence
 from streamplg.fitting.criterion import Criterion
 from streamplg.fitting.dataset import Dataset
 from streamplg.fitting.preparation import Log
@@ -136,13 +136,6 @@ def _padded(system: Innovations, order: int) -> Innovations:
 
 def _onsets(log: Log) -> Iterator[int]:
     """Yield, for each action, how many of its newest lags the ARX model does as well without."""
-    moments, p = log.moments.shortened(log.lags), log.data.p
-    covariance = floored_covariance(moments)
-    index = np.arange(len(covariance)).reshape(log.lags + 1, -1)
-    for own in index[1:, p:].T:
-        # Last in the factor, the newest lags explain only what nothing else does.
-        order = np.concatenate([np.setdiff1d(index[1:], own), own[::-1], index[0, :p]])
-        factor = np.linalg.cholesky(covariance[np.ix_(order, order)])
-        shares = solve_triangular(factor[-p:, -p:], factor[-p:, -p - len(own) : -p], lower=True)
-        evidence = moments.rows * np.sum(shares**2, axis=0)[::-1]
-        yield int(np.argmin(np.cumsum([0, *(evidence - p - 4)]))) % len(own) if len(own) > 1 else 0
+    p = log.data.p
+    for evidence in lag_evidence(log.moments.shortened(log.lags), p):
+        yield int(np.argmin(np.cumsum([0, *(evidence - p - 4)]))) % log.lags

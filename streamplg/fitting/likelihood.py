@@ -8,7 +8,7 @@ import numpy as np
 from streamplg.fitting.autoregression import autoregression
 from streamplg.fitting.criterion import Criterion
 from streamplg.fitting.dataset import Dataset
-from streamplg.fitting.effects import doubtful
+from streamplg.fitting.effects import doubtful, unseen
 from streamplg.fitting.ladder import Delays, Ladder, Rung
 from streamplg.fitting.preparation import Log
 from streamplg.fitting.refinement import assessed, free_entries, held_out_loss, refined, started
@@ -41,7 +41,7 @@ def best_system(
     """Return the system, its dead times, and the actions whose effect stays in doubt."""
     sample = _sample(log.whole)
     if not (affordable(sample, order) if order else _searched(sample)):
-        return subspace_system(log, order), (), {}
+        return subspace_system(log, order), (), unseen(log.whole, log.moments, log.lags)
     ladder = Ladder(log, sample)
     found: list[Candidate] = []
     climbed, plain = _climb(log, ladder, [order] if order else _searched(sample), progress)
@@ -59,8 +59,9 @@ def best_system(
 def doubtful_effects(log: Log) -> dict[str, str]:
     """Return the doubts of `best_system`, without its search for the best forecasts."""
     sample = _sample(log.whole)
-    orders = _searched(sample)
-    return _doubts(log, _climb(log, Ladder(log, sample), orders, False)[1]) if orders else {}
+    if not (orders := _searched(sample)):
+        return unseen(log.whole, log.moments, log.lags)
+    return _doubts(log, _climb(log, Ladder(log, sample), orders, False)[1])
 
 
 def _climb(log: Log, ladder: Ladder, orders: list[int], progress: bool) -> tuple[list[Rung], Rung]:

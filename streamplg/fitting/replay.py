@@ -26,6 +26,9 @@ def check_suits(model: Model, record: Record) -> None:
             f"the model takes {p} observations and {l} actions, but the record has "
             f"{record.y.shape[1]} and {record.u.shape[1]}"
         )
+    own, given = (each.observations + each.actions for each in (model.signals, record.signals))
+    if own != given and sorted(own) == sorted(given):
+        raise DataError(f"the model takes the columns in the order {own}, not {given}")
     if model.dt and record.dt and not np.isclose(model.dt, record.dt, rtol=0.05, atol=0):
         raise DataError(
             f"the model's ticks are {model.dt:g} s apart, but the record's are {record.dt:g} s"
@@ -40,7 +43,9 @@ def replay(
     The filter is left just after the last of the ticks.
     """
     y, u, ticks = record.y, record.u, range(len(record)) if ticks is None else ticks
-    size = max(_CHUNK // (horizon * y.shape[1]), horizon)
+    # Each chunk forecasts from `horizon` ticks in vain, so a far horizon is worth more memory.
+    each = horizon * y.shape[1]
+    size = max(_CHUNK // each, min(8 * horizon, 8 * _CHUNK // each), horizon)
     for first in ticks[::size]:
         before, end = filter.snapshot(), min(first + size, ticks.stop)
         # A chunk's last forecasts need later actions, so the run goes on past the chunk's end.

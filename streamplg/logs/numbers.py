@@ -11,6 +11,10 @@ from streamplg.records import LARGEST, Array
 
 # Infinity is refused in any case, so it also marks a cell that is no number.
 _UNREAD = "'inf'::DOUBLE"
+# What loggers write for no reading. An action could well be set to one of the small ones.
+_SMALL_MARKS = (-99, -99.9, -99.99, -127, -200)
+_MARKS = (-999, -999.9, -999.99, -9999, -99999, -32767, -32768, 9999, 99999, 32767, 65535, 9.9e37)
+_LEVELS = 20  # fewer distinct readings could be a switch's states
 
 
 def read_numbers(
@@ -39,6 +43,16 @@ def read_numbers(
     return values
 
 
+def usual_sentinels(values: Array, action: bool) -> list[float]:
+    """Return the loggers' marks that recur in a column, with no reading even half as far out."""
+    marks = np.array(_MARKS if action else _MARKS + _SMALL_MARKS)
+    marked = np.isin(values, marks)
+    found, counts = np.unique(values[marked], return_counts=True)
+    if not len(found) or len(others := np.unique(values[~marked & ~np.isnan(values)])) < _LEVELS:
+        return []
+    return [float(mark) for mark in found[counts > 1] if np.max(others / mark) < 0.5]
+
+
 def _parse(table: Table, column: int, decimal: str | None, missing: list[str]) -> Array:
     """Read a column with the decimal mark that fits all of it."""
     if decimal:
@@ -50,7 +64,7 @@ def _parse(table: Table, column: int, decimal: str | None, missing: list[str]) -
         comma = _with_mark(table, column, ",", missing)
     else:
         comma = _with_mark(table, column, ",", missing)
-        if table.decimal_commas and not np.isinf(comma).any():
+        if table.decimal_commas and not np.isinf(comma).any() and not _may_be_thousands(comma):
             return comma
         point = _with_mark(table, column, ".", missing)
     if np.isinf(point).any() or np.isinf(comma).any():
@@ -59,6 +73,12 @@ def _parse(table: Table, column: int, decimal: str | None, missing: list[str]) -
         problem = f"may be {point[row]:g} or {comma[row]:g}; set decimal to '.' or ','"
         raise table.fault(row, [column], problem)
     return point
+
+
+def _may_be_thousands(values: Array) -> bool:
+    """Whether the whole numbers dwarf the others, as when "955" stands beside "1,360"."""
+    sizes = np.abs(values)
+    return bool(sizes[sizes % 1 == 0].max(initial=0) > 10 * sizes[sizes % 1 > 0].max(initial=0) > 0)
 
 
 def _with_mark(table: Table, column: int, mark: str, missing: list[str]) -> Array:

@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,10 @@ from msgspec.structs import replace
 from streamplg.errors import DataError
 from streamplg.logs.columns import Column, find
 from streamplg.logs.grid import hold, place_on_grid
-from streamplg.logs.numbers import read_numbers
+from streamplg.logs.numbers import read_numbers, usual_sentinels
 from streamplg.logs.table import SUMMARY, Table, TextTable, open_table
 from streamplg.logs.times import check_time_format, read_times
-from streamplg.records import Reading, Record, Signals
+from streamplg.records import Array, Reading, Record, Signals
 
 CLOCK_NAME = re.compile(r"time|date|^(t|index|tick|sample|step)$", re.IGNORECASE)
 
@@ -41,7 +42,8 @@ def read_log(
 
     Args:
         dt: seconds between ticks, if `time` is absent or its steps are uneven.
-        missing: numbers or words that stand for no reading, such as -200.
+        missing: numbers or words that stand for no reading, such as -200. If none is given,
+            the marks that loggers often use are looked for, with a warning for each.
         decimal: "." or ",", where a value such as 1,234 leaves doubt.
         time_format: a strptime pattern, or the unit of a numeric time: ns, us, ms, s, min, h, d.
         encoding: that of a text file.
@@ -91,6 +93,16 @@ def _refuse_labels(table: Table) -> None:
         raise table.fault(int(label.argmax()), [0], "labels a row that is no reading; remove it")
 
 
+def _drop_sentinels(column: Array, name: str, action: bool) -> None:
+    for mark in usual_sentinels(column, action):
+        column[column == mark] = np.nan
+        warnings.warn(
+            f"{mark:g} in column {name!r} is taken for no reading; "
+            "list it in missing, or if it is a reading, list nan in missing",
+            stacklevel=4,
+        )
+
+
 def _read(table: Table, groups: list[list[Column]], reading: Reading) -> Record:
     y, u, time = ([find(column, table.names) for column in group] for group in groups)
     signals, clock = [index for index, _ in y + u], [index for index, _ in time]
@@ -107,9 +119,11 @@ def _read(table: Table, groups: list[list[Column]], reading: Reading) -> Record:
     values = np.column_stack(
         [read_numbers(table, index, reading.decimal, reading.missing) for index in signals]
     )
-    for (_, name), column in zip(y + u, values.T, strict=True):
+    for position, ((_, name), column) in enumerate(zip(y + u, values.T, strict=True)):
         if np.isnan(column).all():
             raise DataError(f"column {name!r} has no values")
+        if not reading.missing:
+            _drop_sentinels(column, name, action=position >= len(y))
     rows, dt, times = np.flatnonzero(~empty), reading.dt, None
     if clock:
         origin, times = read_times(table, clock, reading.time_format, reading.decimal)

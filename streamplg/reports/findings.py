@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamplg.fitting import Evaluation
+from streamplg.fitting.evaluation import Evaluation
 from streamplg.fitting.responses import ROUGH, Response
+from streamplg.reports.wording import duration, number
 
 _CHANCE = 0.01  # white errors are called correlated once in a hundred logs
 _SHAPELESS = 0.4  # numbers that miss a response by this part of its peak would mislead
@@ -61,8 +62,8 @@ class Findings:
             [
                 found.observations[i] * bool(h == 0),
                 str(h + 1),
-                _number(found.rms[h, i], 4),
-                _number(found.naive_rms[h, i], 4),
+                number(found.rms[h, i], 4),
+                number(found.naive_rms[h, i], 4),
                 _percent(found.coverage[h, i]),
             ]
             for i in channels
@@ -127,11 +128,12 @@ class Findings:
 
 def _effect(response: Response) -> list[str]:
     shape, curve, dt = response.shape, response.curve, response.dt
+    tick = dt or 1.0
 
     def span(time: float) -> str:
-        return _duration(time) if dt else f"{_number(time)} tick{'s' * (_number(time) != '1')}"
+        return duration(time / tick, dt)
 
-    words, gain = [], _number(shape.gain)
+    words, gain = [], number(shape.gain)
     if shape.kind == "integrates":
         words, gain = ["integrates"], f"{gain} per {'s' if dt else 'tick'}"
     if lags := shape.time_constants:
@@ -140,7 +142,7 @@ def _effect(response: Response) -> list[str]:
         words.append("moves within a tick")
     if shape.kind == "returns":
         peak = int(np.abs(curve).argmax())
-        words.append(f"peaks at {_number(curve[peak])} after {span(peak * (dt or 1))}, then fades")
+        words.append(f"peaks at {number(curve[peak])} after {duration(peak, dt)}, then fades")
     if shape.period > 0:
         words.append(f"oscillates, period {span(shape.period)}")
     if shape.damping > 0:
@@ -154,20 +156,9 @@ def _effect(response: Response) -> list[str]:
         words += ["starts the wrong way"] * bool(share[: share.argmax() + 1].min() < -ROUGH)
         words += [f"overshoots by {share.max() - 1:.0%}"] * bool(overshoots)
     if shape.misfit > _SHAPELESS:
-        words = [f"no simple shape; peaks at {_number(curve[np.abs(curve).argmax()])}"]
-    tick = dt or 1.0
-    dead = "-" if np.isnan(shape.dead_time) else span(round(shape.dead_time / tick, 1) * tick)
+        words = [f"no simple shape; peaks at {number(curve[np.abs(curve).argmax()])}"]
+    dead = "-" if np.isnan(shape.dead_time) else duration(round(shape.dead_time / tick, 1), dt)
     return [response.action, response.observation, ", ".join(words), dead, gain]
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 10_000:
-        return f"{_number(seconds)} s"
-    return f"{_number(seconds / 3600)} h"
-
-
-def _number(value: float, digits: int = 3) -> str:
-    return "-" if np.isnan(value) else f"{float(f'{value:.{digits}g}'):g}"
 
 
 def _percent(share: float) -> str:

@@ -10,8 +10,7 @@ import numpy as np
 from bokeh.models import ColumnDataSource, CustomJS, Select
 from numpy.typing import NDArray
 
-from streamplg.fitting import Evaluation
-from streamplg.fitting.evaluation import Z90, Trace
+from streamplg.fitting.evaluation import Z90, Evaluation, Trace
 from streamplg.records import Array, Record
 from streamplg.reports.findings import Findings
 from streamplg.reports.page import BLUE, GREEN, GREY, INK, ORANGE, Page, plot

@@ -2,6 +2,7 @@
 
 import io
 import re
+import subprocess
 import sys
 
 import numpy as np
@@ -9,32 +10,22 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import streamplg as sp
-from streamplg.cli import main
 from streamplg.fitting import replay
 from tests.models import heater
 
 OPTIONS = "-y T1 -u Q1 --time Clock --time-format ms --missing -200"
 
 
-@pytest.fixture
-def command(tmp_path, monkeypatch, capsys):
-    """Run a command beside run.csv, a log with a gap and a sentinel, and return its output."""
-    monkeypatch.chdir(tmp_path)
-    record = heater().simulate(np.repeat(np.random.default_rng(0).uniform(0, 100, 15), 40), seed=0)
+@pytest.fixture(autouse=True)
+def _files(command):
+    """Leave run.csv, a log with a gap and a sentinel, and a model that reads it as `fit` would."""
+    plant = heater()
+    record = plant.simulate(np.repeat(np.random.default_rng(0).uniform(0, 100, 15), 40), seed=0)
     rows = np.column_stack([5000 + 1000 * np.arange(600), record.y, record.u])
     rows[300, 1] = -200
     np.savetxt("run.csv", np.delete(rows, range(205, 210), 0), "%.3f", ",", header="Clock,T1,Q1")
-
-    def command(line, fails=False):
-        monkeypatch.setattr(sys, "argv", ["streamplg", *line.split()])
-        with pytest.raises(SystemExit) as end:
-            main()
-        out, error = capsys.readouterr()
-        assert bool(end.value.code) == fails, error
-        return error if fails else out
-
-    command(f"fit run.csv {OPTIONS} --order 1 -o m.json")
-    return command
+    plant.signals = log().signals
+    plant.save("m.json")
 
 
 def log():
@@ -64,6 +55,7 @@ def test_a_log_that_starts_with_its_step_needs_the_rest_before_it(command):
 
 
 def test_evaluate_reads_a_log_as_fit_did(command):
+    command(f"fit run.csv {OPTIONS} --order 1 -o m.json")
     shown = command("evaluate run.csv --model m.json")
     assert shown == command(f"evaluate run.csv --model m.json {OPTIONS}")
     assert "600 ticks" in shown
@@ -93,6 +85,33 @@ def test_smooth_fills_the_gaps_and_keeps_the_readings(command):
     assert "600 ticks" in command("evaluate filled.parquet --model m.json")
 
 
+def test_fit_trains_a_psim(command):
+    shown = command(f"fit run.csv {OPTIONS} --method dagger -o psim.json")
+    assert "trained PSIM" in shown
+    assert float(re.search(r"Squared error is (\S+)", shown)[1]) < 0.2
+    assert sp.load("psim.json").signals.actions == ("Q1",)
+
+
+def test_an_undeclared_sentinel_gets_one_line(command, tmp_path):
+    (tmp_path / "raw.csv").write_text("T1,Q1\n" + "".join(f"{t},1\n-999,1\n" for t in range(30)))
+    heater().save("bare.json")
+    found = table(command("forecast raw.csv --model bare.json -y T1 -u Q1"))
+    assert np.isnan(found["T1"][1::2]).all()
+    assert re.fullmatch(r"warning: raw.csv: -999 in column 'T1' .* --missing\n", command.stderr)
+
+
+def test_commands_import_only_what_they_need():
+    script = """if True:
+        import sys, streamplg.fitting.excitation
+        assert "numba" not in sys.modules
+        import streamplg.fitting.replay
+        assert "scipy.optimize" not in sys.modules
+        import streamplg.reports.rehearsal, streamplg.reports.findings
+        assert "bokeh" not in sys.modules
+    """
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
@@ -105,10 +124,20 @@ def test_smooth_fills_the_gaps_and_keeps_the_readings(command):
         ("forecast run.csv --model m.json --time-format s", "1000 s"),
         ("forecast bare.csv --model m.json", "--time ''"),
         ("forecast bare.csv --model m.json --time=", "list it in --missing"),
+        ("fit absent.csv -y T1 -o a.json", "absent.csv"),
+        ("fit run.csv -y T9 -o a.json", "T9"),
+        ("fit run.csv -o a.json", "-y COLUMN"),
+        ("fit run.csv -y T1", "-o"),
+        ("fit run.csv -y T1 -o run.csv", "overwrite"),
+        ("fit run.csv -y T1 -o link.csv", "overwrite"),
+        ("evaluate run.csv --model run.csv", "not a usable model file"),
+        ("evaluate run.csv --model m.json -y Q1 -u T1", "in the order"),
+        ("frobnicate", "frobnicate"),
         ("smooth run.csv --model psim.json -y T1 -u Q1", "needs a cPLG"),
     ],
 )
 def test_a_mistake_is_named(command, tmp_path, line, cause):
     sp.PSIM(1, 1).save("psim.json")
+    (tmp_path / "link.csv").hardlink_to("run.csv")
     (tmp_path / "bare.csv").write_text("T1,Q1\n1,2\nERR,3\n4,5\n")
     assert cause in command(line, fails=True)

@@ -60,15 +60,8 @@ def test_watch_shows_the_librarys_forecast_for_every_row(folder, fitted):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("fit absent.csv -y T1 -o m.json", "absent.csv"),
-        ("fit run.csv -y T9 -o m.json", "T9"),
-        ("fit run.csv -o m.json", "-y COLUMN"),
-        ("fit run.csv -y T1", "-o"),
-        ("fit run.csv -y T1 -o run.csv", "overwrite"),
-        ("evaluate run.csv --model run.csv", "not a usable model file"),
         ("serve --config absent.toml", "absent.toml"),
         ("serve --listen 5555", "cannot bind 5555"),
-        ("frobnicate", "frobnicate"),
     ],
 )
 def test_a_mistake_gets_one_line(folder, arguments, cause):
@@ -85,10 +78,3 @@ def test_the_demo_runs_and_leaves_nothing_behind(tmp_path):
     assert float(re.search(r"to (\S+) °C, for", result.stdout)[1]) == pytest.approx(50, abs=0.5)
     assert "flow, l/s" in result.stdout
     assert list(tmp_path.iterdir()) == []
-
-
-def test_fit_trains_a_psim(folder):
-    fitted = run("fit", "run.csv", *COLUMNS, "--method", "dagger", "-o", "psim.json", cwd=folder)
-    assert "trained PSIM" in fitted.stdout, fitted.stderr
-    assert float(re.search(r"Squared error is (\S+)", fitted.stdout)[1]) < 0.1
-    assert sp.load(folder / "psim.json").signals.actions == ("Q1",)

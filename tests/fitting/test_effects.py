@@ -3,7 +3,7 @@ import pytest
 
 from streamplg.fitting import evaluate, fit, fit_psim
 from streamplg.records import Record
-from tests.fitting.plants import first_order
+from tests.fitting.plants import first_order, random_plant
 
 PLANT = first_order(0.9, 0.2)
 LOG = PLANT.log(1000)
@@ -46,6 +46,14 @@ def test_only_the_idle_action_is_named():
     model = fit(Record(LOG.y, np.hstack([np.zeros((1000, 1)), LOG.u])))
     assert list(model.unknown_effects) == ["u1"]
     assert pytest.approx(np.array([[0, 0.2]]), abs=0.02) == model.lds.H @ model.lds.B
+
+
+@pytest.mark.parametrize("method", ["ml", "subspace"])
+@pytest.mark.parametrize("strength", [0.0, 0.005])
+def test_a_model_of_many_channels_is_judged_too(method, strength):
+    plant = random_plant(5, 30, 2)
+    log = plant._replace(B=plant.B * [1, strength]).log(1000)
+    assert list(fit(log, 32, method).unknown_effects) == ["u2"]
 
 
 def test_a_psim_gets_the_same_record():

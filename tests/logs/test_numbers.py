@@ -52,3 +52,34 @@ def test_sentinels(read):
 
 def test_a_sentinel_does_not_hide_other_faults(refusal):
     assert "'oops'" in refusal(log("1", "2", "inf", "oops"), "y", missing="inf")
+
+
+def test_whole_numbers_that_dwarf_the_others_leave_the_mark_in_doubt(read, refusal):
+    content = "a;y\n0,5;1,360\n2,6;955\n"
+    assert "'1,360' may be 1360 or 1.36" in refusal(content, "y")
+    assert_array_equal(read(content.replace("955", "2"), "y").y[:, 0], [1.36, 2])
+    assert_array_equal(read(content.replace("1,360", "1,5"), "y").y[:, 0], [1.5, 955])
+
+
+@pytest.mark.parametrize("mark", [-200, -999.9, 65535])
+def test_a_loggers_usual_mark_is_missing_unless_missing_is_given(read, mark):
+    content = log(*range(30), mark, mark)
+    with pytest.warns(UserWarning, match=f"{mark} in column 'y' is taken for no reading"):
+        assert_array_equal(read(content, "y").y[:, 0], [*range(30), np.nan, np.nan])
+    assert read(content, "y", missing="nan").y[-1] == mark
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("cells", "columns"),
+    [
+        ([*range(30), -200], ["y"]),
+        ([*range(-150, 30), -200, -200], ["y"]),
+        ([0, 1, 65535] * 20, ["y"]),
+        ([*range(30), -200, -200], ["n", "y"]),
+    ],
+    ids=["once", "among readings", "a switch's state", "an action"],
+)
+def test_what_could_be_a_reading_stays(read, cells, columns):
+    record = read(log(*cells), *columns)
+    assert_array_equal(np.hstack([record.y, record.u])[:, -1], cells)
