@@ -1,11 +1,11 @@
 """`excite`."""
 
-from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Option
 
 import streamplg as sp
+from streamplg.cli.files import TablePath
 from streamplg.errors import DataError
 
 
@@ -26,9 +26,7 @@ def excite(
         list[float] | None, Option(help="The opening level; by default midway.")
     ] = None,
     seed: Annotated[int, Option(min=0, help="Another seed gives another signal.")] = 0,
-    output: Annotated[
-        Path | None, Option("-o", "--output", help="A CSV or Parquet file, in place of stdout.")
-    ] = None,
+    output: TablePath = None,
 ) -> None:
     """Write a test signal to apply to a plant.
 
@@ -36,7 +34,7 @@ def excite(
     """
     import numpy as np
 
-    from streamplg.logs.writing import write_table
+    from streamplg.logs import write_table
 
     for name, values in {"lower": lower, "upper": upper, "rate": rate, "rest": rest}.items():
         if values and len(values) not in (1, len(actions)):

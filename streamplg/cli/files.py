@@ -10,6 +10,9 @@ from streamplg.errors import DataError
 
 LogPath = Annotated[Path, Argument(metavar="LOG", help="CSV, other text, or Parquet.")]
 ModelPath = Annotated[Path, Option(help="The model file.")]
+TablePath = Annotated[
+    Path | None, Option("-o", "--output", help="CSV, or a .parquet file. Else CSV goes to stdout.")
+]
 
 
 def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path]) -> None:

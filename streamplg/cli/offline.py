@@ -7,16 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 import streamplg as sp
-from streamplg.cli.files import LogPath, ModelPath, check_outputs
+from streamplg.cli.files import LogPath, ModelPath, TablePath, check_outputs
 from streamplg.cli.log_options import LogOptions, reads_logs
 from streamplg.errors import DataError, ModelError
 
 if TYPE_CHECKING:
     from streamplg.records import Array
-
-Output = Annotated[
-    Path | None, Option("-o", "--output", help="CSV, or a .parquet file. Else CSV goes to stdout.")
-]
 
 _MOST_COLUMNS = 16_384  # as in a spreadsheet
 _BLOCK = 2**19  # numbers written at a time
@@ -27,7 +23,7 @@ def forecast(
     log: LogOptions,
     path: LogPath,
     model: ModelPath,
-    output: Output = None,
+    output: TablePath = None,
     horizon: Annotated[int, Option(min=1, help="Steps ahead to forecast.")] = 10,
 ) -> None:
     """Write each tick of a log with its anomaly score and the forecasts made from it."""
@@ -65,7 +61,7 @@ def smooth(
     log: LogOptions,
     path: LogPath,
     model: ModelPath,
-    output: Output = None,
+    output: TablePath = None,
 ) -> None:
     """Write a log with its gaps filled, and beside it each observation with its noise removed."""
     import numpy as np

@@ -31,7 +31,7 @@ def floored_covariance(moments: Moments) -> Array:
 
 def autoregression(moments: Moments, p: int) -> Autoregression:
     """Fit every lag in `moments`, shrinking the distant ones where the data say little."""
-    covariance, m = floored_covariance(moments), moments.sums.shape[1]
+    covariance, m = floored_covariance(moments), moments.channels
     past, explained = _project(covariance, m)
     noise = covariance[:p, :p] - explained[:, :p].T @ explained[:, :p]
     level = np.exp(np.mean(np.log(np.diag(noise))))
@@ -45,7 +45,7 @@ def autoregression(moments: Moments, p: int) -> Autoregression:
 
 def akaike_window(moments: Moments, p: int) -> int:
     """Return the number of lags with the least final prediction error."""
-    covariance, m = floored_covariance(moments), moments.sums.shape[1]
+    covariance, m = floored_covariance(moments), moments.channels
     by_lag = _project(covariance, m)[1][:, :p].reshape(-1, m, p)
     noises = covariance[:p, :p] - np.cumsum(by_lag.transpose(0, 2, 1) @ by_lag, axis=0)
     sizes = m * np.arange(1, len(noises) + 1)
@@ -59,7 +59,7 @@ def feedback(moments: Moments, p: int, first_lag: int = 0) -> Array:
     The surprise is what the actions' own past does not predict. The share is near 0 in open loop,
     and 1 under a controller with no excitation. Observations count from `first_lag` ticks back.
     """
-    covariance, m = floored_covariance(moments), moments.sums.shape[1]
+    covariance, m = floored_covariance(moments), moments.channels
     index = np.arange(len(covariance)).reshape(-1, m)
     now, own_past, observed = index[0, p:], index[1:, p:].ravel(), index[first_lag:, :p].ravel()
     order = np.concatenate([own_past, observed, now])
@@ -76,7 +76,7 @@ def opposition(moments: Moments, p: int) -> Array:
 
     A controller does. An action that only shows a little early moves with its own later effect.
     """
-    covariance, m = floored_covariance(moments), moments.sums.shape[1]
+    covariance, m = floored_covariance(moments), moments.channels
     past, explained = _project(covariance, m)
     surprises = covariance[:m, :m] - explained.T @ explained
     effects = solve_triangular(past.T, explained[:, :p]).reshape(-1, m, p).sum(axis=0)[p:]

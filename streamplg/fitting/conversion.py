@@ -18,9 +18,8 @@ def to_model(system: Innovations, data: Dataset, delays: Sequence[int] = ()) -> 
     """Return the model with a broad start, and a chain of states for each action's dead time."""
     for action, ticks in enumerate(delays):
         system = _with_chain(system, action, ticks) if ticks else system
-    n, p = system.K.shape
-    noise = np.vstack([np.eye(p), system.K]) @ np.linalg.cholesky(system.R)
-    return in_users_units(system, data, noise, np.zeros(n), _BROAD * np.eye(n))
+    n = len(system.A)
+    return in_users_units(system, data, system.noise_root, np.zeros(n), _BROAD * np.eye(n))
 
 
 def in_users_units(system: Innovations, data: Dataset, noise: Array, x0: Array, P0: Array) -> CPLG:

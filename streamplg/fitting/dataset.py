@@ -1,6 +1,6 @@
 """Records, checked and joined into one standardised series."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -39,7 +39,18 @@ class Dataset:
         """Of the columns of z."""
         return list(compress(self.signals.observations + self.signals.actions, self.moving))
 
-    def without(self, columns: list[int]) -> "Dataset":
+    @property
+    def actions(self) -> list[str]:
+        return self.names[self.p :]
+
+    @property
+    def unknowns_per_state(self) -> int:
+        """A state's pole and its entries in H, K and B, less one for its scale."""
+        return int(self.z.shape[1]) + self.p
+
+    def without(self, actions: Iterable[bool]) -> "Dataset":
+        """Leave out the actions that are marked."""
+        columns = list(compress(range(self.p, self.z.shape[1]), actions))
         moving = self.moving.copy()
         moving[np.flatnonzero(moving)[columns]] = False
         return replace(self, z=np.delete(self.z, columns, axis=1), moving=moving)

@@ -18,9 +18,10 @@ from streamplg.fitting.likelihood import affordable, best_system, doubtful_effec
 from streamplg.fitting.preparation import prepared
 from streamplg.fitting.rest import with_rest
 from streamplg.fitting.selection import subspace_system
+from streamplg.fitting.subspace import ORDERS, radius
 from streamplg.records import Record
 
-MAX_ORDER = 128
+MAX_ORDER = ORDERS[-1]
 _GLANCE = 400  # ticks
 
 
@@ -74,8 +75,8 @@ def _fit_known_effects(
     data, from_one_start = dataset(records, direct), len(records) * (rest is None)
     model = _fitted(data, order, method, from_one_start, progress)
     unknown = model.unknown_effects
-    doubted = [i for i, name in enumerate(data.names) if i >= data.p and name in unknown]
-    if doubted and np.abs(np.linalg.eigvals(model.lds.A)).max() > 1:
+    doubted = [name in unknown for name in data.actions]
+    if any(doubted) and radius(model.lds.A) > 1:
         # With too little dither an unstable plant fits as well as any, but would not forecast.
         model = _fitted(data.without(doubted), order, method, from_one_start, progress)
         model.unknown_effects = {**model.unknown_effects, **unknown}

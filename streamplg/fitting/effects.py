@@ -9,7 +9,7 @@ from streamplg.fitting.criterion import Criterion, directions
 from streamplg.fitting.dataset import Dataset
 from streamplg.fitting.moments import Moments
 from streamplg.fitting.refinement import Curvature, free_entries
-from streamplg.fitting.subspace import Innovations
+from streamplg.fitting.subspace import Innovations, radius
 from streamplg.records import Array
 
 # The largest standard error of a step response: over its own size, and over the strongest one's.
@@ -30,7 +30,7 @@ def redundant(data: Dataset) -> dict[str, str]:
                 f"{name} is {value:g} throughout; if the plant was at rest under another value "
                 "before the log, give that as rest, or else log some changes"
             )
-    u, names = data.z[:, data.p :], data.names[data.p :]
+    u, names = data.z[:, data.p :], data.actions
     values, vectors = np.linalg.eigh(u.T @ u / len(u))
     tied = np.compress(np.linalg.norm(vectors[:, values < 1e-9], axis=1) > 0.01, names).tolist()
     reason = f"{' and '.join(tied)} always move together; log some changes of each alone"
@@ -41,12 +41,12 @@ def independent(data: Dataset) -> Dataset:
     """Leave out each action that follows from those before it."""
     u = data.z[:, data.p :]
     own = np.diag(np.linalg.cholesky(u.T @ u / len(u) + 1e-12 * np.eye(u.shape[1])))
-    return data.without((data.p + np.flatnonzero(own < 1e-4)).tolist())
+    return data.without(own < 1e-4)
 
 
 def controlled(data: Dataset, moments: Moments) -> dict[str, str]:
     """Return the actions that follow from the observations alone."""
-    names = data.names[data.p :]
+    names = data.actions
     return {
         name: f"{name} follows from the observations, as under a controller; "
         "log some setpoint changes or dither"
@@ -59,9 +59,9 @@ def unseen(data: Dataset, moments: Moments, lags: int) -> dict[str, str]:
     """Return the actions that ARX models do as well without: a cheap stand-in for `doubtful`."""
     if data.direct:  # the ARX model has no direct term
         return {}
-    p, names = data.p, data.names[data.p :]
+    p, names = data.p, data.actions
     seen = np.zeros(len(names), dtype=bool)
-    for window in {lags, min(8 * lags, len(moments.sums) - 1)}:
+    for window in {lags, min(8 * lags, moments.lags)}:
         # By chance, each coefficient gains 1. What is left must outweigh their errors.
         chance = p * window * moments.rows / (moments.rows - window * data.z.shape[1])
         seen |= lag_evidence(moments.shortened(window), p).sum(axis=1) > 2 * chance + _LUCK
@@ -85,8 +85,8 @@ def doubtful(data: Dataset, system: Innovations, starts: Array | None = None) ->
 
 def too_uncertain(data: Dataset, system: Innovations, dW: Array) -> dict[str, str]:
     """Like `doubtful`, given independent changes of the system's matrix by one standard error."""
-    W, (n, p), names = system.matrix, system.K.shape, data.names[data.p :]
-    growth = max(np.abs(np.linalg.eigvals(system.A)).max() - 1, 1 / _STEPS)
+    W, (n, p), names = system.matrix, system.K.shape, data.actions
+    growth = max(radius(system.A) - 1, 1 / _STEPS)
     steps = max(min(int(1 / growth), int(data.age.max()) // 4), 1) + 1
     drive, slopes = W[:, n + p : -1], dW[:, :, n + p : -1]
     x, dx = np.zeros((n, len(names))), np.zeros((len(dW), n, len(names)))

@@ -19,12 +19,12 @@ from streamplg.fitting.dataset import Dataset
 from streamplg.fitting.effects import too_uncertain
 from streamplg.fitting.preparation import Log
 from streamplg.fitting.refinement import Curvature
-from streamplg.fitting.subspace import Innovations, Subspace
+from streamplg.fitting.subspace import ORDERS, Innovations, Subspace
 from streamplg.progress import tracked
 from streamplg.records import Array
 
 _MANY, _SHORT, _WIDEST = 20, 400, 8  # trajectories; numbers in each; observations
-_ORDERS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12)
+_MOST_STATES = 12
 _STEPS = 120
 _PRIOR = (20.0, 20.0, 1.0, 20.0)  # precisions, of M, L, x0 and P
 _SETTLED = 0.1  # a gain in twice the log-likelihood that is not worth another step
@@ -47,18 +47,18 @@ class _Tick(NamedTuple):
 
 def is_ensemble(data: Dataset, records: int, order: int | None) -> bool:
     short = (data.age.max() + 1) * data.z.shape[1] <= _SHORT
-    return bool(records >= _MANY and short and data.p <= _WIDEST and (order or 1) <= _ORDERS[-1])
+    return bool(records >= _MANY and short and data.p <= _WIDEST and (order or 1) <= _MOST_STATES)
 
 
 def fit_ensemble(log: Log, order: int | None, progress: bool) -> tuple[CPLG, dict[str, str]]:
     """Return the model, and the actions whose effect stays in doubt."""
-    data, p, longest = log.whole, log.data.p, len(log.moments.sums) - 1
+    data, p, longest = log.whole, log.data.p, log.moments.lags
     ticks, space = _compressed(data), Subspace(log.moments, p, data.direct)
-    orders = [order] if order else [n for n in _ORDERS if n <= longest * p]
+    orders = [order] if order else [n for n in ORDERS if n <= min(longest * p, _MOST_STATES)]
     found: list[tuple[float, int, _Parameters]] = []
     for n in tracked(orders, "Comparing orders", progress):
         deviance, parameters = _scored(_from_system(space.system(n)), ticks, data.direct)
-        unknowns = n * (data.z.shape[1] + p + 1) + n * (n + 1) / 2
+        unknowns = n * (data.unknowns_per_state + 1) + n * (n + 1) / 2
         found.append((deviance + 2 * unknowns, n, parameters))
         if min(found)[1] <= n - 2:
             break
@@ -87,8 +87,7 @@ def _compressed(data: Dataset) -> list[_Tick]:
 
 
 def _from_system(system: Innovations) -> _Parameters:
-    n, p = system.K.shape
-    noise = np.vstack([np.eye(p), system.K]) @ np.linalg.cholesky(system.R)
+    (n, p), noise = system.K.shape, system.noise_root
     # A factor's column that is zero would stay so.
     L = np.linalg.cholesky(noise @ noise.T + 0.02 * np.mean(noise**2) * np.eye(n + p))
     M = np.delete(system.matrix, range(n, n + p), axis=1)

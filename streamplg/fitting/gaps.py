@@ -24,9 +24,10 @@ def filled(data: Dataset, longest: int) -> Array:
         return data.z
     anchor = _interpolated(data.z, data.age)
     z, random = anchor.copy(), np.random.default_rng(0)
+    lags = longest
     # EM closes less of the distance in each round as more is missing.
     for _ in range(4 + int(30 * missing.mean(axis=0).max())):
-        moments = data.moments(z, longest)
+        moments = data.moments(z, min(2 * lags + 8, longest))  # a round changes the lags little
         lags = akaike_window(moments, data.p)
         arx = autoregression(moments.shortened(lags), data.p)
         step = max(_BAND // (lags * data.p**2), 2 * lags)

@@ -61,12 +61,14 @@ class Ladder:
             least = min(least, plain.merit, best.merit)
             yield list(below.values())
 
-    def rung(self, system: Innovations, delays: Delays, steps: int = 30) -> Rung:
-        """Refine a system."""
+    def rung(
+        self, system: Innovations, delays: Delays, steps: int = 30, goal: float = np.inf
+    ) -> Rung:
+        """Refine a system, for as long as its merit may still fall below `goal`."""
         data = self._sample.delayed(delays)
         criterion, entries = Criterion(data), free_entries(system, data.direct)
-        estimate = refined(criterion, started(criterion, system), entries, steps)
         cost = self._cost(len(entries) + len(system.A), sum(delays))
+        estimate = refined(criterion, started(criterion, system), entries, steps, goal - cost)
         return Rung(estimate, delays, estimate.loss + cost)
 
     def _cost(self, unknowns: int, delay: int = 0) -> float:
@@ -74,18 +76,23 @@ class Ladder:
         return float(unknowns * np.log(ticks) + _TICK_COST * delay) / (ticks * self._sample.p)
 
     def _best(self, order: int, delays: Delays, below: Rung | None, low: bool) -> Rung:
+        best = self.rung(self._best_start(order, delays), delays)
+        if not low:
+            return best
         # On a noisy step test the subspace model may be far off, so a low order gets a second try.
-        starts = [self._best_start(order, delays), *([self._grown(below, order)] if low else [])]
-        return min((self.rung(each, delays) for each in starts), key=lambda rung: rung.merit)
+        # That starts slowly, so only where steps are costly must it keep pace.
+        goal = best.merit if order > _LOW else np.inf
+        second = self.rung(self._grown(below, order), delays, goal=goal)
+        return second if second.merit < best.merit else best
 
     def _best_start(self, order: int, delays: Delays) -> Innovations:
         log, data = self._log, self._log.whole.delayed(delays)
         if delays not in self._spaces:
             moments = log.moments
             if any(delays):
-                lags = min(len(moments.sums) - 1, int(data.age.max()) // 2)
+                lags = min(moments.lags, int(data.age.max()) // 2)
                 moments = data.moments(data.z, lags)
-            windows = {min(log.lags * factor, len(moments.sums) - 1) for factor in (1, 2, 4)}
+            windows = {min(log.lags * factor, moments.lags) for factor in (1, 2, 4)}
             self._spaces[delays] = [
                 Subspace(moments.shortened(lags), data.p, data.direct) for lags in sorted(windows)
             ]
@@ -113,7 +120,7 @@ class Ladder:
                     delays = (*before.delays[:action], ticks, *before.delays[action + 1 :])
                     if delays not in tried and best is before:
                         tried.add(delays)
-                        moved = self.rung(before.estimate.system, delays, steps=5)
+                        moved = self.rung(before.estimate.system, delays, steps=5, goal=best.merit)
                         best = moved if moved.merit < best.merit else best
                 stride = stride // 2 if best is before else stride * 2
         return best if best is first else self.rung(best.estimate.system, best.delays)

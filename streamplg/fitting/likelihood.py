@@ -1,6 +1,7 @@
 """The default method: the simplest likely system, unless another clearly forecasts better."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +11,22 @@ from streamplg.fitting.criterion import Criterion
 from streamplg.fitting.dataset import Dataset
 from streamplg.fitting.effects import doubtful, unseen
 from streamplg.fitting.ladder import Delays, Ladder, Rung
+from streamplg.fitting.moments import window_moments
 from streamplg.fitting.preparation import Log
-from streamplg.fitting.refinement import assessed, free_entries, held_out_loss, refined, started
+from streamplg.fitting.refinement import (
+    Estimate,
+    assessed,
+    free_entries,
+    held_out_loss,
+    refined,
+    started,
+)
 from streamplg.fitting.selection import subspace_system
-from streamplg.fitting.subspace import SLOWEST, Innovations
+from streamplg.fitting.subspace import ORDERS, STATE_COST, Innovations, needs_instability, radius
 from streamplg.progress import tracked
+from streamplg.records import Array
 
-ORDERS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 20, 24, 32)
+_MOST_STATES = 32  # that are refined
 _SAMPLE, _PIECE = 20_000, 5000  # ticks on which candidates are compared, and of each part of them
 _STRETCHES = 64  # among those ticks, at most
 _SEARCHED, _REFINED = 3e8, 1e10  # multiplications in one step: of the search, and of one system
@@ -24,7 +34,6 @@ _PATIENCE = 4  # orders in a row that bring nothing, while the ARX model is stil
 _AMPLE = 0.003  # how far ahead it may be, as a share of the one-step variance
 _HOPELESS = 0.5  # a loss this far above the least rules a low order out
 _MARGIN = 0.02  # the share of the forecasts' squared error that a less simple system must remove
-_STATE_COST = 0.002  # and of one channel's, that each state must
 
 
 class Candidate(NamedTuple):
@@ -32,7 +41,7 @@ class Candidate(NamedTuple):
     delays: Delays
     horizon: int  # of the criterion that refined it, or 0 if it is too large to refine
     loss: float  # on the ticks that it was fitted to
-    held_out: float
+    held_out: Callable[[], float]  # on other ticks: costly, and seldom needed
 
 
 def best_system(
@@ -42,14 +51,14 @@ def best_system(
     sample = _sample(log.whole)
     if not (affordable(sample, order) if order else _searched(sample)):
         return subspace_system(log, order), (), unseen(log.whole, log.moments, log.lags)
-    ladder = Ladder(log, sample)
+    ladder, ample = Ladder(log, sample), _ample_spread(log, sample)
     found: list[Candidate] = []
-    climbed, plain = _climb(log, ladder, [order] if order else _searched(sample), progress)
+    climbed, plain = _climb(ladder, [order] if order else _searched(sample), ample, progress)
     least = min(rung.estimate.loss for rung in climbed)
     for rung in tracked(climbed, "Comparing forecasts", progress):
         if rung is plain or rung.estimate.loss < least + _HOPELESS or rung.order >= 8:
             found += _candidates(log, sample, rung)
-    if not (order or _is_ample(log, plain)):
+    if not order and _spread(plain.estimate.system.R) >= ample:
         found += _from_subspace(log, sample, ladder)
     best = _chosen(found, plain, sample)
     system = _finished(log, best, len(sample.z) < len(log.whole.z), progress)
@@ -61,10 +70,13 @@ def doubtful_effects(log: Log) -> dict[str, str]:
     sample = _sample(log.whole)
     if not (orders := _searched(sample)):
         return unseen(log.whole, log.moments, log.lags)
-    return _doubts(log, _climb(log, Ladder(log, sample), orders, False)[1])
+    _, plain = _climb(Ladder(log, sample), orders, _ample_spread(log, sample), False)
+    return _doubts(log, plain)
 
 
-def _climb(log: Log, ladder: Ladder, orders: list[int], progress: bool) -> tuple[list[Rung], Rung]:
+def _climb(
+    ladder: Ladder, orders: list[int], ample: float, progress: bool
+) -> tuple[list[Rung], Rung]:
     """Return the rungs up to where more states bring nothing, and the one of most merit."""
     climbed: list[Rung] = []
     plain, failures = None, 0
@@ -74,29 +86,39 @@ def _climb(log: Log, ladder: Ladder, orders: list[int], progress: bool) -> tuple
         climbed += rungs
         if plain is None or rungs[-1].merit < plain.merit:
             plain, failures = rungs[-1], 0
-        elif (failures := failures + 1) >= (2 if _is_ample(log, plain) else _PATIENCE):
+            continue
+        failures += 1
+        if failures >= (2 if _spread(plain.estimate.system.R) < ample else _PATIENCE):
             break
     return climbed, min(climbed, key=lambda rung: rung.merit)
 
 
-def _is_ample(log: Log, rung: Rung) -> bool:
-    """Return whether the system predicts one step as well as the long ARX model."""
-    p = log.data.p
-    noise = autoregression(log.moments.shortened(log.lags), p).noise
-    return bool(
-        np.linalg.slogdet(rung.estimate.system.R)[1] < np.linalg.slogdet(noise)[1] + p * _AMPLE
-    )
+def _ample_spread(log: Log, sample: Dataset) -> float:
+    """Return the spread of a system that predicts one step as well as the long ARX model.
+
+    Luck would outweigh the difference, unless both are scored on the same ticks.
+    """
+    moments, used = log.moments.shortened(log.lags), sample.age >= log.lags
+    if sample.scored is not None:
+        used &= sample.scored
+    if 2 * moments.sums.size < used.sum() < moments.rows:
+        moments = window_moments(sample.z, used, log.lags)
+    return _spread(autoregression(moments, sample.p).noise) + _AMPLE
+
+
+def _spread(noise: Array) -> float:
+    return float(np.linalg.slogdet(noise)[1] / len(noise))
 
 
 def affordable(data: Dataset, order: int, budget: float = _REFINED) -> bool:
-    entries = (order + 1) * (data.z.shape[1] + data.p)
+    entries = (order + 1) * data.unknowns_per_state
     work = min(len(data.z), _SAMPLE) * entries * ((order + data.p) ** 2 + data.p * entries)
-    return order <= ORDERS[-1] and work <= budget
+    return order <= _MOST_STATES and work <= budget
 
 
 def _searched(sample: Dataset) -> list[int]:
-    rows, m = len(sample.z), sample.z.shape[1]
-    fitting = [n for n in ORDERS if n < sample.p + 1 or 4 * n * (m + sample.p) < rows * sample.p]
+    values = len(sample.z) * sample.p
+    fitting = [n for n in ORDERS if n <= sample.p or 4 * n * sample.unknowns_per_state < values]
     return [n for n in fitting if n >= sample.p / 2 and affordable(sample, n, _SEARCHED)]
 
 
@@ -119,15 +141,19 @@ def _candidates(log: Log, sample: Dataset, rung: Rung) -> Iterator[Candidate]:
     data, estimate = sample.delayed(rung.delays), rung.estimate
     one, entries = Criterion(data), free_entries(estimate.system, data.direct)
     judge = Criterion(data, log.horizon) if log.horizon > 1 else one
-    cost = _STATE_COST * rung.order / data.p
+
+    def candidate(criterion: Criterion, found: Estimate, loss: float) -> Candidate:
+        cost = STATE_COST * rung.order / data.p
+        held_out = cache(lambda: held_out_loss(criterion, judge, found, entries) + cost)
+        return Candidate(found.system, rung.delays, criterion.horizon, loss, held_out)
+
     judged = assessed(judge, *estimate[:2])
-    held_out = held_out_loss(one, judge, estimate, entries) + cost
-    yield Candidate(estimate.system, rung.delays, 1, judged.loss, held_out)
-    if judge is not one:
-        better = refined(judge, judged, entries, steps=20)
-        if better.loss < judged.loss - _MARGIN:
-            held_out = held_out_loss(judge, judge, better, entries) + cost
-            yield Candidate(better.system, rung.delays, log.horizon, better.loss, held_out)
+    yield candidate(one, estimate, judged.loss)
+    if judge is not one and affordable(data, rung.order, _REFINED / log.horizon):
+        goal = judged.loss - _MARGIN
+        better = refined(judge, judged, entries, steps=20, goal=goal)
+        if better.loss < goal:
+            yield candidate(judge, better, better.loss)
 
 
 def _from_subspace(log: Log, sample: Dataset, ladder: Ladder) -> Iterator[Candidate]:
@@ -138,8 +164,9 @@ def _from_subspace(log: Log, sample: Dataset, ladder: Ladder) -> Iterator[Candid
     else:
         judge = Criterion(sample, log.horizon)
         loss = started(judge, system).loss
-        optimism = 2 * n * (sample.z.shape[1] + sample.p) / (len(log.whole.z) * sample.p)
-        yield Candidate(system, none, 0, loss, loss + optimism + _STATE_COST * n / sample.p)
+        optimism = 2 * n * sample.unknowns_per_state / (len(log.whole.z) * sample.p)
+        held_out = loss + optimism + STATE_COST * n / sample.p
+        yield Candidate(system, none, 0, loss, lambda: held_out)
 
 
 def _chosen(found: list[Candidate], rung: Rung, sample: Dataset) -> Candidate:
@@ -151,16 +178,16 @@ def _chosen(found: list[Candidate], rung: Rung, sample: Dataset) -> Candidate:
     def beats_plain(rival: Candidate) -> bool:
         # The held-out loss alone would mislead on a step test, whose one step is in one block.
         states = len(rival.system.A) - len(plain.system.A)
-        luck = 2 * states * (sample.z.shape[1] + sample.p) / (len(sample.z) * sample.p)
-        better = rival.held_out < plain.held_out - _MARGIN / 2
+        luck = 2 * states * sample.unknowns_per_state / (len(sample.z) * sample.p)
         closer = rival.loss < plain.loss - _MARGIN - luck
-        return better and closer and (not rival.horizon or _memory(rival.system) <= slowest)
+        tested = not rival.horizon or _memory(rival.system) <= slowest
+        return closer and tested and rival.held_out() < plain.held_out() - _MARGIN / 2
 
-    return min(filter(beats_plain, found), key=lambda each: each.held_out, default=plain)
+    return min(filter(beats_plain, found), key=lambda each: each.held_out(), default=plain)
 
 
 def _memory(system: Innovations) -> float:
-    return float(np.abs(np.linalg.eigvals(system.A - system.K @ system.H)).max())
+    return radius(system.A - system.K @ system.H)
 
 
 def _finished(log: Log, best: Candidate, more_ticks: bool, progress: bool) -> Innovations:
@@ -179,9 +206,8 @@ def _finished(log: Log, best: Candidate, more_ticks: bool, progress: bool) -> In
     others = np.ones(stable.matrix.shape, dtype=bool)
     others[:, :n] = others[:p, n:-1] = False
     moved = refined(criterion, started(criterion, stable), np.argwhere(others).copy(order="C"))
-    needed = estimate.loss + 0.05 + 30 / len(data.z) < moved.loss
-    outside = np.abs(np.linalg.eigvals(estimate.system.A)).max() > 1 / SLOWEST
-    return estimate.system if needed and outside else moved.system
+    needed = needs_instability(estimate.system, estimate.loss, moved.loss, len(data.z))
+    return estimate.system if needed else moved.system
 
 
 def _doubts(log: Log, rung: Rung) -> dict[str, str]:

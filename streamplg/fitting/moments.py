@@ -22,6 +22,14 @@ class Moments(NamedTuple):
     sums: Array  # (lags + 1, channels)
     products: Array  # of the flattened window
 
+    @property
+    def lags(self) -> int:
+        return len(self.sums) - 1
+
+    @property
+    def channels(self) -> int:
+        return int(self.sums.shape[1])
+
     def plus(self, part: "Moments") -> "Moments":
         return Moments(self.rows + part.rows, self.sums + part.sums, self.products + part.products)
 

@@ -12,7 +12,7 @@ from streamplg.fitting.effects import controlled, independent, redundant
 from streamplg.fitting.gaps import filled
 from streamplg.fitting.moments import Moments
 from streamplg.fitting.subspace import HORIZON
-from streamplg.fitting.windows import MAX_LAGS, longest_window
+from streamplg.fitting.windows import longest_window, shortest_window
 
 _FEEDBACK = 0.1  # the share of an action's surprise that marks it as a controller's
 
@@ -28,9 +28,9 @@ class Log(NamedTuple):
 
 def prepared(data: Dataset, order: int | None) -> Log:
     unknown, p = redundant(data), data.p
-    data, shortest = independent(data), -(-(order or 1) // p)
+    data, shortest = independent(data), shortest_window(data, order)
     while True:
-        longest = longest_window(data, shortest, MAX_LAGS // 2 if order else MAX_LAGS)
+        longest = longest_window(data, order)
         z = filled(data, longest)
         moments = data.moments(z, longest)
         lags = max(akaike_window(moments, p), shortest)
@@ -38,7 +38,7 @@ def prepared(data: Dataset, order: int | None) -> Log:
         if not found:
             break
         unknown |= found
-        data = data.without([i for i, name in enumerate(data.names) if i >= p and name in found])
+        data = data.without(name in found for name in data.actions)
     # Under feedback the recorded actions give later observations away, and would reward a model
     # of the controller. Only the first step ahead is then a fair test.
     reacts = z.shape[1] > p and _under_feedback(moments.shortened(lags), p)

@@ -61,11 +61,18 @@ def free_entries(system: Innovations, direct: bool) -> Entries:
 
 
 def refined(
-    criterion: Criterion, estimate: Estimate, entries: Entries, steps: int = 30
+    criterion: Criterion,
+    estimate: Estimate,
+    entries: Entries,
+    steps: int = 30,
+    goal: float = np.inf,
 ) -> Estimate:
-    """Return an estimate with a loss no higher, after at most `steps` steps."""
+    """Return an estimate with a loss no higher, after at most `steps` steps.
+
+    The descent gives up once its pace would not bring the loss below `goal` in those steps.
+    """
     damping = 1e-6
-    for _ in range(steps if estimate.loss < np.inf else 0):
+    for left in reversed(range(steps if estimate.loss < np.inf else 0)):
         system, starts, covariances, loss = estimate
         slopes = criterion.slopes(system, starts, entries, covariances)
         curvature = Curvature(slopes.blocks[0] + memory_slopes(criterion, system, entries))
@@ -77,7 +84,9 @@ def refined(
                 estimate, damping = moved, max(damping / 30, 1e-13)
                 break
             damping *= 10
-        if (loss - estimate.loss) * criterion.count < _SETTLED * criterion.horizon:
+        gain = loss - estimate.loss
+        settled = gain * criterion.count < _SETTLED * criterion.horizon
+        if settled or estimate.loss - left * gain > goal:
             break
     return estimate
 

@@ -10,18 +10,17 @@ import numpy as np
 from streamplg.fitting.dataset import Dataset
 from streamplg.fitting.moments import Moments
 from streamplg.fitting.preparation import Log
-from streamplg.fitting.subspace import SLOWEST, Innovations, Subspace
+from streamplg.fitting.subspace import ORDERS, STATE_COST, Innovations, Subspace, needs_instability
 from streamplg.fitting.trial import Trial
 from streamplg.fitting.wander import high_pass, with_wander
+from streamplg.fitting.windows import shortest_window
 from streamplg.records import Array
 
 _AMPLE = 1.15  # a one-step variance this close to the ARX model's shows that the order suffices
 _FOLDS = 4
-_ORDERS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 20, 24, 32, 48, 64, 96, 128)
 _PATIENCE, _ALWAYS = 3, 12  # beyond order _ALWAYS, this many failures to improve end the search
-_STATE_COST = 0.002  # the share of one channel's squared error that a state must remove
 _NEGLIGIBLE = 1e-10  # of the naive error: on data with no noise, rounding must not buy states
-_WANDER_COST = 0.05  # and of all channels' that a wandering level must
+_WANDER_COST = 0.05  # the share of all channels' squared error that a wandering level must remove
 
 
 class _Candidate(NamedTuple):
@@ -32,40 +31,32 @@ class _Candidate(NamedTuple):
 
 
 def subspace_system(log: Log, order: int | None) -> Innovations:
-    data, z, lags, longest = log.data, log.whole.z, log.lags, len(log.moments.sums) - 1
+    data, z, lags, longest = log.data, log.whole.z, log.lags, log.moments.lags
     system = _of_ample_order(log, order) if order else None
     if system is None:
-        shortest = -(-(order or 1) // data.p)
+        shortest = shortest_window(data, order)
         powers = {min(2**k, longest) for k in range(8) if 2**k <= 8 * lags}
         windows = sorted({max(w, shortest) for w in powers if order or w > lags / 8})
-        system = _select(data, z, windows, log.horizon, order)
+        best = min(_candidates(data, z, windows, log.horizon, order), key=lambda each: each.loss)
+        system = _system(Subspace(best.moments, data.p, data.direct), best.order, best.wanders)
     return _stable_if_possible(system, data, z, log.horizon)
 
 
 def _of_ample_order(log: Log, order: int) -> Innovations | None:
     """Return the model if it predicts nearly as well as the ARX model: no search is then needed."""
-    moments = log.moments.shortened(min(2 * log.lags, len(log.moments.sums) - 1))
+    moments = log.moments.shortened(min(2 * log.lags, log.moments.lags))
     space = Subspace(moments, log.data.p, log.data.direct)
     system = space.system(order)
     return system if np.all(np.diag(system.R) < _AMPLE * np.diag(space.noise)) else None
 
 
 def _stable_if_possible(system: Innovations, data: Dataset, z: Array, horizon: int) -> Innovations:
-    """Keep unstable poles only if the data clearly need them, as from a balanced pendulum."""
     stable = system.stabilised()
-    if np.abs(np.linalg.eigvals(system.A)).max() < 1 / SLOWEST:
-        return stable
+    if stable is system:
+        return system
     trial = Trial(data, z, slice(0, len(z)), horizon)
     kept, moved = (np.log(trial.errors(each).sum(0) + 1e-12).mean() for each in (system, stable))
-    return system if kept + 0.05 + 30 / len(z) < moved else stable
-
-
-def _select(
-    data: Dataset, z: Array, windows: list[int], horizon: int, order: int | None
-) -> Innovations:
-    """Return the best candidate, of the given order if there is one, fitted on all of z."""
-    best = min(_candidates(data, z, windows, horizon, order), key=lambda each: each.loss)
-    return _system(Subspace(best.moments, data.p, data.direct), best.order, best.wanders)
+    return system if needs_instability(system, kept, moved, len(z)) else stable
 
 
 def _system(space: Subspace, order: int, wanders: bool) -> Innovations:
@@ -82,7 +73,7 @@ def _candidates(
     # Nothing could be learned without the fold that holds a step test's one step, so it stays in.
     changes = np.diff(z[:, p:], axis=0, prepend=z[:1, p:]) ** 2 * (data.age[:, None] > 0)
     vital = [np.any(changes[fold].sum(0) > 0.9 * changes.sum(0)) for fold in folds]
-    orders = [given] if given else [order for order in _ORDERS if order >= p / 4]
+    orders = [given] if given else [order for order in ORDERS if order >= p / 4]
     for wanders in (False,) if given else (False, True):
         series = high_pass(z, data.age) if wanders else z
         for lags in windows:
@@ -103,7 +94,7 @@ def _candidates(
                     for trial, space in zip(trials, spaces, strict=True)
                 ]
                 loss = _loss(np.sum(errors, axis=0), naive)
-                loss += _STATE_COST * order / p + _WANDER_COST * wanders
+                loss += STATE_COST * order / p + _WANDER_COST * wanders
                 yield _Candidate(loss, order, wanders, whole)
                 least, failures = (loss, 0) if loss < least else (least, failures + 1)
                 if failures >= _PATIENCE and order >= _ALWAYS:

@@ -21,6 +21,18 @@ from streamplg.records import Array
 
 HORIZON = 10  # the state serves forecasts at least this far ahead
 SLOWEST = 1 - 1e-6  # the largest pole of a stable model
+ORDERS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 20, 24, 32, 48, 64, 96, 128)  # that searches try
+STATE_COST = 0.002  # the share of one channel's squared error that a state must remove
+
+
+def radius(A: Array) -> float:
+    """Return the size of the largest pole."""
+    return float(np.abs(np.linalg.eigvals(A)).max())
+
+
+def needs_instability(system: "Innovations", loss: float, stable_loss: float, ticks: int) -> bool:
+    """Return whether the data clearly need the unstable poles, as from a balanced pendulum."""
+    return radius(system.A) > 1 / SLOWEST and loss + 0.05 + 30 / ticks < stable_loss
 
 
 class Innovations(NamedTuple):
@@ -38,9 +50,14 @@ class Innovations(NamedTuple):
     @property
     def matrix(self) -> Array:
         """W, for which [y[t] - e[t]; x[t+1]] = W [x[t]; e[t]; u[t]; 1]."""
-        top = np.column_stack([self.H, np.zeros_like(self.R), self.D, self.level])
-        low = np.column_stack([self.A, self.K, self.B, self.drift])
-        return np.ascontiguousarray(np.vstack([top, low]))
+        top = self.H, np.zeros(self.R.shape), self.D, self.level[:, None]
+        low = self.A, self.K, self.B, self.drift[:, None]
+        return np.ascontiguousarray(np.concatenate([np.concatenate(x, 1) for x in (top, low)]))
+
+    @property
+    def noise_root(self) -> Array:
+        """A root of the covariance of [e; K e]."""
+        return np.asarray(np.vstack([np.eye(len(self.R)), self.K]) @ np.linalg.cholesky(self.R))
 
     @classmethod
     def of(cls, W: Array, R: Array) -> "Innovations":
@@ -51,21 +68,21 @@ class Innovations(NamedTuple):
 
     def stabilised(self) -> "Innovations":
         """Move each pole beyond `SLOWEST` in to it. A stable system is returned itself."""
-        if np.abs(np.linalg.eigvals(self.A)).max() <= SLOWEST:
+        if radius(self.A) <= SLOWEST:
             return self
         form, basis = schur(self.A)
         starts = np.flatnonzero(np.diag(form, -1) == 0) + 1
         for states in np.split(np.arange(len(form)), starts):
             block = np.ix_(states, states)
-            radius = np.abs(np.linalg.det(form[block])) ** (1 / len(states))
-            form[block] *= SLOWEST / max(radius, SLOWEST)
+            size = np.abs(np.linalg.det(form[block])) ** (1 / len(states))
+            form[block] *= SLOWEST / max(size, SLOWEST)
         return self._replace(A=basis @ form @ basis.T)
 
     def settled_gain(self) -> Array:
         """Return the gain on which a Kalman filter settles: K, unless that filter diverges."""
         A, _, H, K, R = self[:5]
         F = A - K @ H
-        if np.abs(np.linalg.eigvals(F)).max() <= 1:
+        if radius(F) <= 1:
             return K
         with contextlib.suppress(ValueError, np.linalg.LinAlgError):  # there is no such gain
             P = solve_discrete_are(F.T, H.T, np.zeros_like(F), R)
@@ -82,7 +99,7 @@ class Subspace:
         self._moments, self._p, self._covariance = moments, p, floored_covariance(moments)
         self.noise = arx.noise  # the least that a model of any order leaves
         # In units of each channel's noise, so that a well-measured channel gets its states.
-        forecasts = _rolled_forward(arx.coefficients, len(moments.sums) - 1)
+        forecasts = _rolled_forward(arx.coefficients, moments.lags)
         forecasts /= np.sqrt(np.diag(arx.noise))[:, None]
         whitened = forecasts.reshape(-1, len(arx.past)) @ arx.past
         directions = np.linalg.svd(whitened.T, full_matrices=False)[0]
@@ -91,7 +108,7 @@ class Subspace:
 
     def system(self, order: int) -> Innovations:
         """Return the model on the first `order` states."""
-        p, m = self._p, self._moments.sums.shape[1]
+        p, m = self._p, self._moments.channels
         covariance, mean = self._covariance, self._moments.mean
         # Each variable is a matrix that maps the window to it.
         x, x_next = np.zeros((2, order, len(mean)))

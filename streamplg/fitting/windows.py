@@ -6,13 +6,19 @@ from streamplg.errors import FitError
 from streamplg.fitting.dataset import Dataset
 
 MAX_CHANNELS = 128
-MAX_LAGS, _MAX_PAST = 128, 512  # the longest window, in ticks and in numbers
+_MAX_LAGS, _MAX_PAST = 128, 512  # the longest window, in ticks and in numbers
 _ROWS_PER_COEFFICIENT = 4
 
 
-def longest_window(data: Dataset, shortest: int = 1, most: int = MAX_LAGS) -> int:
-    """Return the most lags that the data support, or say why they do not support `shortest`."""
-    m = data.z.shape[1]
+def shortest_window(data: Dataset, order: int | None) -> int:
+    """Return the fewest lags whose observations can hold that many states."""
+    return -(-(order or 1) // data.p)
+
+
+def longest_window(data: Dataset, order: int | None) -> int:
+    """Return the most lags that the data support, or say why they are too few for the order."""
+    m, shortest = data.z.shape[1], shortest_window(data, order)
+    most = _MAX_LAGS // 2 if order else _MAX_LAGS
     if m > MAX_CHANNELS:
         raise FitError(f"there are {m} observations and actions, and the limit is {MAX_CHANNELS}")
     lags = np.arange(max(min(most, _MAX_PAST // m), shortest) + 1)

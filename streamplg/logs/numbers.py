@@ -12,8 +12,8 @@ from streamplg.records import LARGEST, Array
 # Infinity is refused in any case, so it also marks a cell that is no number.
 _UNREAD = "'inf'::DOUBLE"
 # What loggers write for no reading. An action could well be set to one of the small ones.
-_SMALL_MARKS = (-99, -99.9, -99.99, -127, -200)
-_MARKS = (-999, -999.9, -999.99, -9999, -99999, -32767, -32768, 9999, 99999, 32767, 65535, 9.9e37)
+_SMALL_SENTINELS = (-99, -99.9, -99.99, -127, -200)
+_SENTINELS = (-999, -999.9, -999.99, -9999, -99999, -32767, -32768, 9999, 99999, 32767, 65535)
 _LEVELS = 20  # fewer distinct readings could be a switch's states
 
 
@@ -44,13 +44,12 @@ def read_numbers(
 
 
 def usual_sentinels(values: Array, action: bool) -> list[float]:
-    """Return the loggers' marks that recur in a column, with no reading even half as far out."""
-    marks = np.array(_MARKS if action else _MARKS + _SMALL_MARKS)
-    marked = np.isin(values, marks)
-    found, counts = np.unique(values[marked], return_counts=True)
-    if not len(found) or len(others := np.unique(values[~marked & ~np.isnan(values)])) < _LEVELS:
+    """Return the usual sentinels that recur in a column, with no reading even half as far out."""
+    listed = np.isin(values, _SENTINELS if action else _SENTINELS + _SMALL_SENTINELS)
+    found, counts = np.unique(values[listed], return_counts=True)
+    if not len(found) or len(readings := np.unique(values[~listed & ~np.isnan(values)])) < _LEVELS:
         return []
-    return [float(mark) for mark in found[counts > 1] if np.max(others / mark) < 0.5]
+    return [float(each) for each in found[counts > 1] if np.max(readings / each) < 0.5]
 
 
 def _parse(table: Table, column: int, decimal: str | None, missing: list[str]) -> Array:

@@ -15,7 +15,7 @@ from streamplg.errors import DataError
 from streamplg.logs.columns import Column, find
 from streamplg.logs.grid import hold, place_on_grid
 from streamplg.logs.numbers import read_numbers, usual_sentinels
-from streamplg.logs.table import SUMMARY, Table, TextTable, open_table
+from streamplg.logs.table import SUMMARY, Table, TextTable, open_table, scratch_database
 from streamplg.logs.times import check_time_format, read_times
 from streamplg.records import Array, Reading, Record, Signals
 
@@ -43,7 +43,7 @@ def read_log(
     Args:
         dt: seconds between ticks, if `time` is absent or its steps are uneven.
         missing: numbers or words that stand for no reading, such as -200. If none is given,
-            the marks that loggers often use are looked for, with a warning for each.
+            the usual sentinels of loggers are looked for, with a warning for each.
         decimal: "." or ",", where a value such as 1,234 leaves doubt.
         time_format: a strptime pattern, or the unit of a numeric time: ns, us, ms, s, min, h, d.
         encoding: that of a text file.
@@ -61,7 +61,8 @@ def read_log(
     _check(reading)
     wanted = [name for group in groups for name in group if isinstance(name, str)]
     try:
-        with open_table(Path(path), wanted, decimal, encoding) as table:
+        with scratch_database() as (database, folder):
+            table = open_table(database, folder / "log", Path(path).read_bytes(), wanted, reading)
             return _read(table, groups, reading)
     except OSError as error:
         raise DataError(f"{path}: {error.strerror}") from None
@@ -94,10 +95,10 @@ def _refuse_labels(table: Table) -> None:
 
 
 def _drop_sentinels(column: Array, name: str, action: bool) -> None:
-    for mark in usual_sentinels(column, action):
-        column[column == mark] = np.nan
+    for sentinel in usual_sentinels(column, action):
+        column[column == sentinel] = np.nan
         warnings.warn(
-            f"{mark:g} in column {name!r} is taken for no reading; "
+            f"{sentinel:g} in column {name!r} is taken for no reading; "
             "list it in missing, or if it is a reading, list nan in missing",
             stacklevel=4,
         )

@@ -21,8 +21,9 @@ from numpy.typing import NDArray
 from streamplg.errors import DataError
 from streamplg.logs.layout import COMMENT, find_layout, rows
 from streamplg.logs.spelling import is_value
+from streamplg.records import Reading
 
-OFFLINE: dict[str, Any] = {
+_OFFLINE: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
 }
@@ -198,25 +199,24 @@ def scratch_database() -> Iterator[tuple[duckdb.DuckDBPyConnection, Path]]:
     """Yield a database that fetches nothing, and a temporary folder for its files."""
     with (
         tempfile.TemporaryDirectory() as folder,
-        duckdb.connect(config={**OFFLINE, "temp_directory": folder}) as database,
+        duckdb.connect(config={**_OFFLINE, "temp_directory": folder}) as database,
     ):
         database.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         yield database, Path(folder)
 
 
-@contextmanager
 def open_table(
-    path: Path, wanted: Sequence[str], decimal: str | None, encoding: str
-) -> Iterator[Table]:
+    database: duckdb.DuckDBPyConnection,
+    copy: Path,
+    content: bytes,
+    wanted: Sequence[str],
+    reading: Reading,
+) -> Table:
     """Open a Parquet or text file, whatever its extension."""
-    content = path.read_bytes()
-    with scratch_database() as (database, folder):
-        copy = folder / "log"
-        if content.startswith(b"PAR1") and b"\0" in content:
-            if not content.endswith(b"PAR1"):
-                raise DataError("a damaged Parquet file: its end is missing")
-            yield ParquetTable(database, copy, content)
-        else:
-            # A byte that does not decode matters only in a chosen cell, which then says so.
-            text = content.decode(encoding, "replace").removeprefix("\ufeff")
-            yield TextTable(database, copy, text, wanted, decimal)
+    if content.startswith(b"PAR1") and b"\0" in content:
+        if not content.endswith(b"PAR1"):
+            raise DataError("a damaged Parquet file: its end is missing")
+        return ParquetTable(database, copy, content)
+    # A byte that does not decode matters only in a chosen cell, which then says so.
+    text = content.decode(reading.encoding, "replace").removeprefix("\ufeff")
+    return TextTable(database, copy, text, wanted, reading.decimal)

@@ -94,6 +94,8 @@ def _unit(table: Table, column: int, start: int, values: Array, given: str | Non
         problem = (
             "starts times too large for seconds; set time_format to its unit: 'ms', 'us' or 'ns'"
         )
+    elif len(values) > 1 and (step := abs(np.median(np.diff(values)))) >= 1e5 and step % 3600:
+        problem = "starts steps too long for seconds; set time_format to 's', 'ms', 'us' or 'ns'"
     elif SERIAL_DAYS[0] <= values.min() <= values.max() <= SERIAL_DAYS[1] and not whole:
         problem = "may be seconds or a spreadsheet's date; set time_format to 's' or 'd'"
     else:

@@ -62,7 +62,7 @@ def test_whole_numbers_that_dwarf_the_others_leave_the_mark_in_doubt(read, refus
 
 
 @pytest.mark.parametrize("mark", [-200, -999.9, 65535])
-def test_a_loggers_usual_mark_is_missing_unless_missing_is_given(read, mark):
+def test_a_loggers_usual_sentinel_is_missing_unless_missing_is_given(read, mark):
     content = log(*range(30), mark, mark)
     with pytest.warns(UserWarning, match=f"{mark} in column 'y' is taken for no reading"):
         assert_array_equal(read(content, "y").y[:, 0], [*range(30), np.nan, np.nan])

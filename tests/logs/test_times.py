@@ -92,3 +92,10 @@ def test_a_clock_with_no_colons_is_not_taken_for_seconds(read, refusal):
     assert "'%H%M%S'" in refusal(text, "y", time="t")
     assert len(read(text, "y", time="t", time_format="%H%M%S")) == 4
     assert read("t,y\n0,1\n50,2\n100,3\n200,4\n", "y", time="t").dt == 50
+
+
+def test_a_duration_saved_as_bare_nanoseconds_needs_its_unit(read, refusal):
+    content = "t,y\n0,1\n1000000,2\n2000000,3\n"
+    assert "set time_format" in refusal(content, "y", time="t")
+    assert read(content, "y", time="t", time_format="ns").dt == 0.001
+    assert read("t,y\n0,1\n604800,2\n1209600,3\n", "y", time="t").dt == 604_800

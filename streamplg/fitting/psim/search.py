@@ -111,7 +111,7 @@ def _by_dagger(blank: PSIM, records: list[Record], features: str | None, progres
                 model = model.with_learning(solved(model, state, 2))
                 found.setdefault(model.designs[0], []).append(errors(model, fold, steps))
     designs = list(found)
-    held_out = [*map(np.concatenate, found.values())]
+    held_out = [np.concatenate(found.pop(design)) for design in designs]
     held_out.append(np.concatenate([errors(None, fold, steps) for fold in ways]))
     products = overlaps(held_out)
     overall = _relative(products)

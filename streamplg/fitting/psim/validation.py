@@ -13,6 +13,7 @@ from streamplg.records import Array, Record
 _BLOCKS = 6  # that a long record is cut into, so that each fold sees all its regimes
 _LEAD_IN = 40  # ticks before a held-out stretch, which only start the filter
 _MOST_VALUES = 400_000  # forecasts that are kept of each candidate in a fold
+_STACKED = 2**19  # errors that are copied at a time
 _BLEND_ROUNDS = 12
 
 
@@ -65,9 +66,14 @@ def errors(model: PSIM | None, fold: Fold, steps: int) -> Array:
 
 def overlaps(candidates: Sequence[Array]) -> Array:
     """Return, for each channel, the mean products of the candidates' errors: (p, count, count)."""
-    stacked = np.nan_to_num(np.stack(candidates))
-    flat = stacked.reshape(len(stacked), -1, stacked.shape[-1]).transpose(2, 0, 1)
-    return np.asarray(flat @ flat.transpose(0, 2, 1) / flat.shape[-1])
+    ticks, steps, p = candidates[0].shape
+    sums = np.zeros((p, len(candidates), len(candidates)))
+    size = max(_STACKED // (steps * p * len(candidates)), 1)
+    for first in range(0, ticks, size):
+        rows = [each[first : first + size].reshape(-1, p).T for each in candidates]
+        stacked = np.nan_to_num(np.stack(rows, axis=1), copy=False)
+        sums += stacked @ stacked.transpose(0, 2, 1)
+    return sums / (ticks * steps)
 
 
 def blend(products: Array, most: int) -> Array:
