@@ -13,7 +13,7 @@ from msgspec.structs import asdict, replace
 
 from streamplg import wire
 from streamplg.control import PLQG
-from streamplg.errors import ConfigError
+from streamplg.errors import ConfigError, StreamplgError
 from streamplg.filtering import Model
 from streamplg.loading import from_json
 from streamplg.node.refusals import Reason, Refusal
@@ -36,6 +36,8 @@ def recipe(pattern: str = "*", model: Model | None = None, **options: Any) -> Re
 
 def rule_of(recipe: Recipe) -> "Rule":
     """Build a rule, or find the one in use: tuning a controller takes time."""
+    if (horizon := recipe.options.horizon) is not None and not 1 <= horizon <= MAX_HORIZON:
+        raise ConfigError(f"horizon must be from 1 to {MAX_HORIZON}, not {horizon}")
     key = hashlib.sha256(wire.encode(recipe)).hexdigest()[:24]
     rule = _built[key] = _built.get(key) or Rule(recipe, key)
     return rule
@@ -55,8 +57,6 @@ class Rule:
         self.model = None if recipe.model is None else from_json(recipe.model)
         self.horizon = HORIZON if options.horizon is None else options.horizon
         self.dt = options.dt or (self.model.dt if self.model else None)
-        if not 1 <= self.horizon <= MAX_HORIZON:
-            raise ConfigError(f"horizon must be from 1 to {MAX_HORIZON}, not {self.horizon}")
         if options.psim and self.model:
             raise ConfigError("psim sets up streams that have no model")
         # The channels that its lists are for, or 0 if it has none.
@@ -81,7 +81,12 @@ class Rule:
         ttl = arguments.pop("ttl")
         if ttl is None:
             ttl = max(_TTL_TICKS * self.dt, _SHORTEST_TTL) if self.dt else 0.0
-        self.controller, self.ttl = PLQG(self.model, **arguments), ttl
+        try:
+            self.controller, self.ttl = PLQG(self.model, **arguments), ttl
+        except StreamplgError:
+            raise
+        except (ValueError, ArithmeticError) as error:  # from a solver, for extreme numbers
+            raise ConfigError(f"no controller can be tuned for this model: {error}") from None
         if not 0 < ttl < math.inf:
             raise ConfigError("commands need a ttl, as the model has no sample time to give one")
         settings = self.controller.settings
