@@ -234,6 +234,11 @@ def start() -> Rows:
         "replay feed",
         "keys node",
     ]
+    with serving(
+        "--model", "model.json", log=subprocess.DEVNULL
+    ):  # these have kernels of their own
+        of_command(f"rehearse --model model.json {control}")
+        of_command(f"export-c model.json {control}")
     jobs = node_jobs()
     jobs |= {line.split()[0]: duration(of_command(line).seconds) for line in lines}
     yield ["command", "`--help`", "a small job, or until ready"]

@@ -48,7 +48,7 @@ def akaike_window(moments: Moments, p: int) -> int:
     covariance, m = floored_covariance(moments), moments.channels
     by_lag = _project(covariance, m)[1][:, :p].reshape(-1, m, p)
     noises = covariance[:p, :p] - np.cumsum(by_lag.transpose(0, 2, 1) @ by_lag, axis=0)
-    sizes = m * np.arange(1, len(noises) + 1)
+    sizes = m * np.arange(1.0, len(noises) + 1)
     errors = np.linalg.slogdet(noises)[1] / p + np.log(2 * _optimism(moments.rows, sizes) - 1)
     return int(np.argmin(errors)) + 1
 

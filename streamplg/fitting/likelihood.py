@@ -22,7 +22,14 @@ from streamplg.fitting.refinement import (
     started,
 )
 from streamplg.fitting.selection import subspace_system
-from streamplg.fitting.subspace import ORDERS, STATE_COST, Innovations, needs_instability, radius
+from streamplg.fitting.subspace import (
+    ORDERS,
+    RUNAWAY,
+    STATE_COST,
+    Innovations,
+    needs_instability,
+    radius,
+)
 from streamplg.progress import tracked
 from streamplg.records import Array
 
@@ -62,7 +69,11 @@ def best_system(
         found += _from_subspace(log, sample, ladder)
     best = _chosen(found, plain, sample)
     system = _finished(log, best, len(sample.z) < len(log.whole.z), progress)
-    return system, best.delays, _doubts(log, plain)
+    doubts = _doubts(log, plain.estimate.system, plain.delays)
+    if radius(system.A) < RUNAWAY < radius(best.system.A):
+        # A runaway's response is judged over its first ticks alone, which say little of this one's.
+        doubts |= _doubts(log, system, best.delays)
+    return system, best.delays, doubts
 
 
 def doubtful_effects(log: Log) -> dict[str, str]:
@@ -71,7 +82,7 @@ def doubtful_effects(log: Log) -> dict[str, str]:
     if not (orders := _searched(sample)):
         return unseen(log.whole, log.moments, log.lags)
     _, plain = _climb(Ladder(log, sample), orders, _ample_spread(log, sample), False)
-    return _doubts(log, plain)
+    return _doubts(log, plain.estimate.system, plain.delays)
 
 
 def _climb(
@@ -198,7 +209,9 @@ def _finished(log: Log, best: Candidate, more_ticks: bool, progress: bool) -> In
     criterion, entries = Criterion(data, best.horizon), free_entries(best.system, data.direct)
     estimate = started(criterion, best.system)
     for _ in tracked(range(4 * more_ticks), "Refining on the whole log", progress):
-        estimate = refined(criterion, estimate, entries, steps=1)
+        before, estimate = estimate.loss, refined(criterion, estimate, entries, steps=1)
+        if (before - estimate.loss) * criterion.count < len(entries):  # within their own errors
+            break
     stable = estimate.system.stabilised()
     if stable is estimate.system:
         return stable
@@ -206,10 +219,11 @@ def _finished(log: Log, best: Candidate, more_ticks: bool, progress: bool) -> In
     others = np.ones(stable.matrix.shape, dtype=bool)
     others[:, :n] = others[:p, n:-1] = False
     moved = refined(criterion, started(criterion, stable), np.argwhere(others).copy(order="C"))
-    needed = needs_instability(estimate.system, estimate.loss, moved.loss, len(data.z))
+    gain = moved.loss - estimate.loss
+    needed = needs_instability(estimate.system.A, gain, len(data.z), log.reacts)
     return estimate.system if needed else moved.system
 
 
-def _doubts(log: Log, rung: Rung) -> dict[str, str]:
-    data = log.whole.delayed(rung.delays)
-    return doubtful(data, *started(Criterion(data), rung.estimate.system)[:2])
+def _doubts(log: Log, system: Innovations, delays: Delays) -> dict[str, str]:
+    data = log.whole.delayed(delays)
+    return doubtful(data, *started(Criterion(data), system)[:2])

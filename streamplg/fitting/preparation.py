@@ -22,6 +22,7 @@ class Log(NamedTuple):
     whole: Dataset  # the same with its gaps filled
     moments: Moments  # of the longest window
     lags: int  # that an ARX model needs
+    reacts: bool  # whether the actions answer the observations, as under a controller
     horizon: int  # of forecasts that are a fair test
     unknown_effects: dict[str, str]  # so far as they show without a model
 
@@ -43,7 +44,8 @@ def prepared(data: Dataset, order: int | None) -> Log:
     # of the controller. Only the first step ahead is then a fair test.
     reacts = z.shape[1] > p and _under_feedback(moments.shortened(lags), p)
     horizon = 1 if reacts else min(HORIZON, max(int(data.age.max()) // 3, 1))
-    return Log(data, replace(data, z=z, scored=_measured(data)), moments, lags, horizon, unknown)
+    whole = replace(data, z=z, scored=_measured(data))
+    return Log(data, whole, moments, lags, reacts, horizon, unknown)
 
 
 def _measured(data: Dataset) -> NDArray[np.bool_] | None:

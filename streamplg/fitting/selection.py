@@ -39,7 +39,7 @@ def subspace_system(log: Log, order: int | None) -> Innovations:
         windows = sorted({max(w, shortest) for w in powers if order or w > lags / 8})
         best = min(_candidates(data, z, windows, log.horizon, order), key=lambda each: each.loss)
         system = _system(Subspace(best.moments, data.p, data.direct), best.order, best.wanders)
-    return _stable_if_possible(system, data, z, log.horizon)
+    return _stable_if_possible(system, log)
 
 
 def _of_ample_order(log: Log, order: int) -> Innovations | None:
@@ -50,13 +50,13 @@ def _of_ample_order(log: Log, order: int) -> Innovations | None:
     return system if np.all(np.diag(system.R) < _AMPLE * np.diag(space.noise)) else None
 
 
-def _stable_if_possible(system: Innovations, data: Dataset, z: Array, horizon: int) -> Innovations:
-    stable = system.stabilised()
+def _stable_if_possible(system: Innovations, log: Log) -> Innovations:
+    stable, z = system.stabilised(), log.whole.z
     if stable is system:
         return system
-    trial = Trial(data, z, slice(0, len(z)), horizon)
+    trial = Trial(log.data, z, slice(0, len(z)), log.horizon)
     kept, moved = (np.log(trial.errors(each).sum(0) + 1e-12).mean() for each in (system, stable))
-    return system if needs_instability(system, kept, moved, len(z)) else stable
+    return system if needs_instability(system.A, moved - kept, len(z), log.reacts) else stable
 
 
 def _system(space: Subspace, order: int, wanders: bool) -> Innovations:

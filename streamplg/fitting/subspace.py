@@ -21,6 +21,7 @@ from streamplg.records import Array
 
 HORIZON = 10  # the state serves forecasts at least this far ahead
 SLOWEST = 1 - 1e-6  # the largest pole of a stable model
+RUNAWAY = 1.02  # and the smallest of a plant that only a controller could have held
 ORDERS = (1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 20, 24, 32, 48, 64, 96, 128)  # that searches try
 STATE_COST = 0.002  # the share of one channel's squared error that a state must remove
 
@@ -30,9 +31,15 @@ def radius(A: Array) -> float:
     return float(np.abs(np.linalg.eigvals(A)).max())
 
 
-def needs_instability(system: "Innovations", loss: float, stable_loss: float, ticks: int) -> bool:
-    """Return whether the data clearly need the unstable poles, as from a balanced pendulum."""
-    return radius(system.A) > 1 / SLOWEST and loss + 0.05 + 30 / ticks < stable_loss
+def needs_instability(A: Array, gain: float, ticks: int, reacts: bool) -> bool:
+    """Return whether the data clearly need A's unstable poles, which lower the loss by `gain`.
+
+    A drift can pass for a slow one. A fast one under feedback cannot be that, and the controller
+    hides most of its evidence, so it need only beat chance.
+    """
+    if reacts and radius(A) > RUNAWAY:
+        return gain > 10 / ticks
+    return radius(A) > 1 / SLOWEST and gain > 0.05 + 30 / ticks
 
 
 class Innovations(NamedTuple):

@@ -59,3 +59,22 @@ def test_a_model_of_many_channels_is_judged_too(method, strength):
 def test_a_psim_gets_the_same_record():
     log = UNSOUND["u1 follows from the observations"][:300]
     assert fit_psim(log, features="linear").unknown_effects == fit(log).unknown_effects != {}
+
+
+@pytest.mark.parametrize("method", ["ml", "subspace"])
+def test_an_unstable_plant_under_control_is_found_or_else_doubted(method):
+    weak, strong = (
+        fit(first_order(1.3, 0.2).log(1000, gain=4.0, dither=dither), method=method)
+        for dither in (0.1, 0.3)
+    )
+    assert "u1" in weak.unknown_effects
+    assert not strong.unknown_effects
+    assert np.abs(np.linalg.eigvals(strong.lds.A)).max() == pytest.approx(1.3, abs=0.1)
+
+
+def test_a_doubted_action_cannot_drive_an_unstable_model():
+    log = first_order(1.1, 0.2).log(1000, gain=2.0)
+    model = fit(Record(log.y, np.hstack([log.u, np.random.default_rng(0).random((1000, 1))])))
+    assert list(model.unknown_effects) == ["u2"]
+    assert model.lds.B[:, 0].any()
+    assert not model.lds.B[:, 1].any()

@@ -73,7 +73,7 @@ def overlaps(candidates: Sequence[Array]) -> Array:
         rows = [each[first : first + size].reshape(-1, p).T for each in candidates]
         stacked = np.nan_to_num(np.stack(rows, axis=1), copy=False)
         sums += stacked @ stacked.transpose(0, 2, 1)
-    return sums / (ticks * steps)
+    return np.asarray(sums / (ticks * steps))
 
 
 def blend(products: Array, most: int) -> Array:
