@@ -196,7 +196,8 @@ def commands() -> Rows:
     }
     yield ["command, 30% missing", "ticks", "cost", "at ten times the ticks", "time grows by"]
     for name, line in lines.items():
-        yield grown(name, 100_000, lambda n, line=line: of_command(line.format(n)))
+        ticks = 10_000 if name == "`fit`" else 100_000
+        yield grown(name, ticks, lambda n, line=line: of_command(line.format(n)))
 
 
 def node_jobs() -> dict[str, str]:
