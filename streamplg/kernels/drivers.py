@@ -38,12 +38,13 @@ class Arithmetic(NamedTuple):
     update: Callable[[Any, Pointer, Pointer, Pointer], float]
     forecast: Callable[[Any, Pointer, Pointer, int, int, Pointer, Pointer, bool], None]
     restart: Callable[[Any, Pointer], None]
+    may_learn: bool = False
 
 
 class Drivers(NamedTuple):
     step: Callable[[Array, Array], float]
     forecast: Callable[[Array, Array, Array], None]
-    forecast_plan: Callable[[Array, Array, Array, Array], bool]
+    forecast_plan: Callable[[Array, Array, Array, Array, Array], bool]
     run: Callable[[Array, Array, Array, Array, Array, Array, Array, Array], bool]
     restart: Callable[[Array, Array], None]
 
@@ -85,7 +86,7 @@ def fill_plan(plan: Array, held: Array) -> None:
 @functools.cache
 def drivers(arithmetic: Arithmetic) -> Drivers:
     """Return the kernels behind a filter of this kind. Each compiles at its first call."""
-    name, unpack, update, predict, begin = arithmetic
+    name, unpack, update, predict, begin, _ = arithmetic
 
     def step(params: Array, memory: Array) -> float:
         # The sample waits at the end of `memory`, since each argument adds to a call's cost.
@@ -100,11 +101,11 @@ def drivers(arithmetic: Arithmetic) -> Drivers:
         m, state, horizon = unpack(pointer(params)), pointer(memory), out.shape[1]
         predict(m, state, state + HELD, 0, horizon, pointer(out), pointer(out[1]), True)
 
-    def forecast_plan(params: Array, memory: Array, plan: Array, out: Array) -> bool:
+    def forecast_plan(params: Array, memory: Array, u: Array, plan: Array, out: Array) -> bool:
         m, state, horizon = unpack(pointer(params)), pointer(memory), out.shape[1]
-        if any_huge(pointer(plan), plan.size):
+        if any_huge(pointer(u), u.size):
             return False
-        complete(plan, state + HELD, plan)
+        complete(u, state + HELD, plan)
         predict(m, state, pointer(plan), m.l, horizon, pointer(out), pointer(out[1]), True)
         return True
 

@@ -2,9 +2,10 @@
 
 import math
 
-from streamplg.kernels.cplg.factor import measure_later, measure_next, refactor, settled
+from streamplg.kernels.cplg.factor import refactor, settled
 from streamplg.kernels.cplg.layout import Plant, Stream, copy_factor, stream, unpack
 from streamplg.kernels.cplg.mean import correct, propagate
+from streamplg.kernels.cplg.spread import measure_later, measure_next
 from streamplg.kernels.drivers import STEADY, Arithmetic
 from streamplg.kernels.guard import GUARD_SIZE, admits
 from streamplg.kernels.jit import inline, routine
@@ -106,6 +107,7 @@ def forecast(
 
 @routine
 def restart(m: Plant, state: Pointer) -> None:
+    plain_loops()
     f = stream(m, state)
     state[STEADY] = f.calm[0] = 0.0
     fill(f.seen, m.p, math.nan)
