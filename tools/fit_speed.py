@@ -1,10 +1,7 @@
-"""Time `fit` beside its peers on simulated logs, and on ever longer ones.
+"""Time `fit` beside its peers on simulated logs.
 
 python -m tools.fit_speed
 """
-
-import tracemalloc
-from collections.abc import Iterator
 
 from streamplg.fitting import fit
 from tests.fitting.plants import random_plant
@@ -23,28 +20,13 @@ def beside_peers(order: int, p: int, l: int) -> list[object]:
     if p == l == 1:
         slow["statsforecast"] = lambda: arima(log.y, log.u, order)
         slow["ARMAX"] = lambda: armax(log.y, log.u, order)
-    if p == l == 1:
         arima(log.y[:200], log.u[:200], 1)  # so that its import is not timed
     times = best_times(quick, rounds=3) | best_times(slow, rounds=1)
     columns = "N4SID", "subspace", "statsforecast", "ARMAX", "given", "chosen"
     return [f"{order}, {p}, {l}", *(duration(times[c]) if c in times else "" for c in columns)]
 
 
-def growth() -> Iterator[list[object]]:
-    whole = random_plant(4).log(1_000_000)
-    for ticks in (10_000, 100_000, 1_000_000):
-        log = whole[:ticks]
-        seconds = best_times({"fit": lambda log=log: fit(log)}, rounds=1)["fit"]
-        tracemalloc.start()
-        fit(log)
-        peak = tracemalloc.get_traced_memory()[1]
-        tracemalloc.stop()
-        yield [f"{ticks:,}", duration(seconds), f"{peak / 1e6:.0f} MB"]
-
-
 if __name__ == "__main__":
     header = ["n, p, l", "SIPPY N4SID", "subspace", "statsforecast CSS", "SIPPY ARMAX"]
     sizes = [(4, 1, 1), (16, 4, 2)]
     print_table([*header, "order given", "order chosen"], (beside_peers(*size) for size in sizes))
-    print()
-    print_table(["ticks", "time", "peak memory"], growth())
