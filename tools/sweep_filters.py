@@ -100,9 +100,9 @@ def cplg_jobs(shape):
         yield f"{name}, {MISSING:.0%} missing", ticks, ours, first
 
     rng, bank = np.random.default_rng(0), model.bank(STREAMS)
-    ys, us = (rng.standard_normal((20, STREAMS, width)) for width in shape[1:])
+    ys, us = (rng.standard_normal((16, STREAMS, width)) for width in shape[1:])
     ours = stepping(bank, list(zip(ys, us, strict=True)))
-    yield "bank", 20 * STREAMS, ours, {"dynamax": peers.dynamax(plant, ys, us)}
+    yield "bank", len(ys) * STREAMS, ours, {"dynamax": peers.dynamax(plant, ys, us)}
 
 
 def cplg():

@@ -193,15 +193,16 @@ def root(_: Any, values: Any) -> Any:
 @intrinsic
 def if_above(_: Any, values: Any, floor: Any, then: Any, otherwise: Any) -> Any:
     """Return `then if values > floor else otherwise`, for a number or for each lane."""
+    result = then if isinstance(then, _Lanes) else values
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         left, right, *choices = (
-            _widen(context, builder, *each, values)
+            _widen(context, builder, *each, result)
             for each in zip(args, signature.args, strict=True)
         )
         return builder.select(builder.fcmp_ordered(">", left, right), *choices)
 
-    return values(values, floor, then, otherwise), emit
+    return result(values, floor, then, otherwise), emit
 
 
 @intrinsic(prefer_literal=True)

@@ -84,6 +84,7 @@ def test_a_restored_or_copied_filter_continues_bit_for_bit(kind):
         lambda f: f.step([1.0, 2.0], [0.0, 0.0]),
         lambda f: f.step([1.0, "warm"], 0.0),
         lambda f: f.run([[1.0, 1.0], [np.inf, 1.0]], [0.0, 0.0]),
+        lambda f: f.run(np.ones((2, 2)), [0.0, 1e200]),
         lambda f: f.run(np.ones((3, 2)), np.ones(2)),
         lambda f: f.run(np.ones((2, 3))),
         lambda f: f.run(np.ones((10_000, 2)), horizon=1_000_000),
@@ -123,6 +124,12 @@ def test_an_action_holds_and_first_shows_one_tick_later(kind):
     assert_allclose(f.forecast(4, u=[2.0]).mean, held, atol=1e-12)
     assert_allclose(changed[:2], held[:2], atol=1e-12)
     assert np.abs(changed[2] - held[2]).max() > 1
+
+
+def test_the_last_action_of_a_run_holds(kind):
+    f = warmed(kind)
+    f.run(np.zeros((2, 2)), [5.0, np.nan])
+    assert_allclose(f.forecast(4).mean, f.forecast(4, u=[5.0]).mean, atol=1e-12)
 
 
 def test_a_spike_is_flagged_and_ignored(kind):

@@ -20,3 +20,14 @@ def test_the_gate_narrows_again():
     y = np.repeat([20.0, 30.0, 20.0], [100, 100, 5000])
     y[-1] = 30.0
     assert forecasts(y)[-1] == pytest.approx(20, abs=0.01)
+
+
+@pytest.mark.parametrize(("deviations", "believed"), [(5.9, True), (6.1, False)])
+def test_the_gate_is_six_standard_deviations(deviations, believed):
+    y = np.r_[np.zeros(50), 0.1 * deviations]
+    assert forecasts(y)[-1] == pytest.approx(y[-1] * believed, abs=0.01)
+
+
+def test_the_gate_widens_while_errors_run_large():
+    y = np.r_[np.tile([0.4, 0.0], 100), 1.5]  # errors of 4 standard deviations, and then of 15
+    assert forecasts(y)[-1] == pytest.approx(1.5, abs=0.01)
