@@ -176,6 +176,22 @@ def test_a_dead_sensor_at_full_power_gives_the_safe_action():
     assert (c.step(850.0).item(), c.fault) == (0, "an observation is out of its valid range")
 
 
+def test_a_value_below_its_range_trips_the_watchdog_and_a_gap_does_not_clear_it():
+    c = sp.PLQG(heater(), 95.0, (0, 100), safe=0.0, valid=(0, 120))
+    assert closed_loop(c, heater().lds, 60)[1][-1] == 100
+    assert [c.step(y).item() for y in (-127.0, None)] == [0, 0]
+    assert c.fault == "an observation is out of its valid range"
+
+
+def test_a_request_beyond_the_limits_is_refused_and_changes_nothing():
+    c = sp.PLQG(heater(), 50.0, (0, 100), valid=(0, 60))
+    with pytest.raises(ControlError, match="within the limits"):
+        c.hold(101.0)
+    with pytest.raises(ControlError, match="within the valid range"):
+        c.setpoint = 61.0
+    assert (c.mode, c.setpoint.item()) == ("automatic", 50)
+
+
 def test_speed_trades_margins_for_time():
     model = heater(delay=20)
     slow, usual, fast = (sp.PLQG(model, 25.0, (0, 100), speed=speed) for speed in (0.3, 1, 3))
