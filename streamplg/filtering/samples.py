@@ -64,8 +64,8 @@ class Inlet:
 def _put(values: Any, target: Array, name: str) -> None:
     if values is None:
         target.fill(np.nan)
-    elif (type(values) is ndarray and values.shape == target.shape) or (
-        type(values) in (list, tuple) and len(values) == len(target)
+    elif (type(values) is list and len(values) == len(target)) or (
+        type(values) is ndarray and values.shape == target.shape
     ):
         target[...] = values
     else:

@@ -84,10 +84,11 @@ def test_units_do_not_matter(rng, shift, scale):
     assert out.std[20:] / scales == pytest.approx(base.std[20:], rel=1e-4)
 
 
-def test_a_doubled_gain_is_relearned(rng):
+@pytest.mark.parametrize("features", ["mixed", "linear"])  # the second has no forgetful expert
+def test_a_doubled_gain_is_relearned(rng, features):
     u = rng.standard_normal(102_500)
     y = lag(rng, u * np.where(np.arange(len(u)) < 100_000, 1, 2))
-    f = PSIM(1, 1).filter()
+    f = PSIM(1, 1, features=features).filter()
     f.run(y[:101_500], u[:101_500])
     assert rms(errors(f.run(y[101_500:], u[101_500:], 10), y[101_500:], 10)) < 1.15 * 0.1
 
