@@ -93,6 +93,18 @@ def test_a_doubled_gain_is_relearned(rng, features):
     assert rms(errors(f.run(y[101_500:], u[101_500:], 10), y[101_500:], 10)) < 1.15 * 0.1
 
 
+def test_the_states_feedback_is_stable_at_every_tick(rng):
+    model, radii = PSIM(features="linear"), []
+    (e,) = model.experts
+    for _ in range(10):
+        f = model.filter()
+        for y_t in rng.standard_normal(150):
+            f.run([y_t])
+            weights = f.snapshot()[e.weights : e.noise].reshape(-1, e.outputs)
+            radii.append(np.abs(np.linalg.eigvals(weights[1 : 1 + e.fed, : e.fed])).max())
+    assert 0.5 < max(radii) < 1
+
+
 def test_an_action_that_wakes_up(rng):
     u = np.r_[np.zeros(2000), np.tile(np.repeat([50.0, 0.0], 100), 5)]
     y = 20 + lag(rng, u, pole=0.95, gain=0.04)
