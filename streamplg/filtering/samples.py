@@ -12,7 +12,6 @@ from streamplg.records import Array, as_floats, as_series, refuse_huge
 
 MAX_HORIZON = 1_000_000
 MAX_RESULT = 2**30  # numbers in the forecasts of one call: 8 GiB each of means and stds
-_DOUBLE = np.dtype(np.float64)
 _NUMBERS = (float, int, np.floating, np.integer)
 
 
@@ -31,13 +30,13 @@ class Inlet:
     def put(self, y: Any, u: Any) -> None:
         """Copy a sample in. Each usual form has its own line, as this is most of a step's cost."""
         try:
-            if type(y) is ndarray and y.dtype is _DOUBLE:
+            if type(y) is ndarray:
                 self._y_view[:] = y
             elif isinstance(y, _NUMBERS) and len(self._y_view) == 1:
                 self._y_view[0] = y
             else:
                 _put(y, self._y, "y")
-            if type(u) is ndarray and u.dtype is _DOUBLE:
+            if type(u) is ndarray:
                 self._u_view[:] = u
             elif isinstance(u, _NUMBERS) and len(self._u_view) == 1:
                 self._u_view[0] = u
