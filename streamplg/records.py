@@ -157,3 +157,12 @@ class Record:
 
     def __repr__(self) -> str:
         return f"<Record of {len(self)} ticks, {self.signals}>"
+
+
+def carried_forward(values: Array, before: Array) -> Array:
+    """Replace each NaN by the last value in its column; `before` precedes the first row."""
+    missing = np.isnan(values)
+    if not missing.any():
+        return values
+    source = np.where(missing, 0, np.arange(1, len(values) + 1)[:, None])
+    return np.take_along_axis(np.vstack([before, values]), np.maximum.accumulate(source), axis=0)

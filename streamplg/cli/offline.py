@@ -29,7 +29,7 @@ def forecast(
     """Write each tick of a log with its anomaly score and the forecasts made from it."""
     import numpy as np
 
-    from streamplg.fitting.replay import offline_filter, replay
+    from streamplg.fitting.replay import replay
     from streamplg.logs import write_table
 
     loaded, record = _inputs(log, path, model, output)
@@ -47,7 +47,7 @@ def forecast(
     ]
 
     def blocks() -> "Iterator[Array]":
-        for ticks, run in replay(offline_filter(loaded), record, horizon):
+        for ticks, run in replay(loaded.offline_filter(), record, horizon):
             y = record.y[ticks]
             score = np.where(np.isnan(y).all(axis=1), np.nan, run.score)
             forecasts = np.hstack([run.mean, run.std]).swapaxes(1, 2).reshape(len(y), -1)

@@ -48,6 +48,10 @@ class Model(ABC):
     def filter(self) -> Filter:
         """Return a filter for one stream."""
 
+    def offline_filter(self) -> Filter:
+        """Return the filter that shows what the model knows: it learns only if never trained."""
+        return self.filter()
+
     @abstractmethod
     def to_parameters(self) -> msgspec.Struct:
         """Return what the model's file stores."""

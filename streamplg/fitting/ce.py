@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 from streamplg.cplg import CPLG
 from streamplg.cplg.paper import PaperParameters, from_paper, impulse_response, made_valid
 from streamplg.errors import DataError, FitError, ModelError
-from streamplg.fitting.dataset import carried_forward, common_signals
-from streamplg.records import Array, Record
+from streamplg.fitting.dataset import common_signals
+from streamplg.records import Array, Record, carried_forward
 
 MAX_ORDER = 32
 _ROUNDING = 1e-11  # singular values of Ξ below this part of the largest count as zero

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from streamplg.errors import DataError, FitError
 from streamplg.fitting.moments import Moments, window_moments
-from streamplg.records import Array, Record, Signals
+from streamplg.records import Array, Record, Signals, carried_forward
 
 _ROUNDING = 1e-13  # a channel that moves by less than this part of its size is constant
 _GLITCH = 3  # a lone value this many times a channel's usual range outside it is a sensor's fault
@@ -96,15 +96,6 @@ def as_records(records: Record | Sequence[Record]) -> list[Record]:
     if not found or not all(isinstance(record, Record) for record in found):
         raise DataError("give a Record, such as Record(y, u), or a list of at least one")
     return found
-
-
-def carried_forward(values: Array, before: Array) -> Array:
-    """Replace each NaN by the last value in its column; `before` precedes the first row."""
-    missing = np.isnan(values)
-    if not missing.any():
-        return values
-    source = np.where(missing, 0, np.arange(1, len(values) + 1)[:, None])
-    return np.take_along_axis(np.vstack([before, values]), np.maximum.accumulate(source), axis=0)
 
 
 def dataset(records: list[Record], direct: bool = False) -> Dataset:

@@ -12,10 +12,10 @@ from scipy.special import chdtrc
 from streamplg.errors import DataError, FitError
 from streamplg.filtering import Filter, Model
 from streamplg.filtering.samples import checked_horizon
-from streamplg.fitting.dataset import as_records, carried_forward
-from streamplg.fitting.replay import check_suits, offline_filter, replay
+from streamplg.fitting.dataset import as_records
+from streamplg.fitting.replay import check_suits, replay
 from streamplg.fitting.responses import Response, step_responses
-from streamplg.records import Array, Record
+from streamplg.records import Array, Record, carried_forward
 
 Z90 = 1.6448536269514722  # a normal variable is within this many std nine times in ten
 _WARM_UP = 20
@@ -118,7 +118,7 @@ def evaluate_fit(
 def _evaluated(model: Model, starts: Sequence[tuple[Record, int]], horizon: int) -> Evaluation:
     """Like `evaluate`, with the first scored tick given for each record."""
     p = len(model.signals.observations)
-    tally, filter = _Tally(checked_horizon(horizon, p), p), offline_filter(model)
+    tally, filter = _Tally(checked_horizon(horizon, p), p), model.offline_filter()
     traces, before, room = [], 0, min(_FREE_TICKS, _FREE_VALUES // p)
     for record, start in starts:
         check_suits(model, record)

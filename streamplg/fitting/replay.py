@@ -6,17 +6,9 @@ import numpy as np
 
 from streamplg.errors import DataError
 from streamplg.filtering import Filter, Model, Run
-from streamplg.psim import PSIM
 from streamplg.records import Record
 
 _CHUNK = 2**18  # forecasts held at a time
-
-
-def offline_filter(model: Model) -> Filter:
-    """Return the filter that shows what a model knows: it learns only if it was never trained."""
-    if isinstance(model, PSIM) and model.to_parameters().learned is not None:
-        return model.filter(learn=False)
-    return model.filter()
 
 
 def check_suits(model: Model, record: Record) -> None:

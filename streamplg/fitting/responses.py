@@ -18,8 +18,7 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from streamplg.filtering import Filter
-from streamplg.fitting.dataset import carried_forward
-from streamplg.records import Array, Record, Signals
+from streamplg.records import Array, Record, Signals, carried_forward
 
 _SHORTEST, _LONGEST = 1024, 2**17  # ticks for which a step is followed
 _SETTLED = 0.002  # of the peak: the movement that is left in a settled response's second half

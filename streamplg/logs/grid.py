@@ -113,9 +113,3 @@ def _scatter(ticks: Ticks, values: Array) -> Array:
         known = ~np.isnan(column)
         target[ticks[known]] = column[known]
     return grid
-
-
-def hold(actions: Array) -> Array:
-    """Replace each NaN by the last value above it, if there is one."""
-    rows = np.where(np.isnan(actions), 0, np.arange(len(actions))[:, None])
-    return np.take_along_axis(actions, np.maximum.accumulate(rows, axis=0), axis=0)

@@ -13,11 +13,11 @@ from msgspec.structs import replace
 
 from streamplg.errors import DataError
 from streamplg.logs.columns import Column, find
-from streamplg.logs.grid import hold, place_on_grid
+from streamplg.logs.grid import place_on_grid
 from streamplg.logs.numbers import read_numbers, usual_sentinels
 from streamplg.logs.table import SUMMARY, Table, TextTable, open_table, scratch_database
 from streamplg.logs.times import check_time_format, read_times
-from streamplg.records import Array, Reading, Record, Signals
+from streamplg.records import Array, Reading, Record, Signals, carried_forward
 
 CLOCK_NAME = re.compile(r"time|date|^(t|index|tick|sample|step)$", re.IGNORECASE)
 
@@ -143,7 +143,9 @@ def _read(table: Table, groups: list[list[Column]], reading: Reading) -> Record:
             "readings, list '' in missing, or else remove it or set time"
         )
     observations, actions, time_names = (tuple(name for _, name in each) for each in (y, u, time))
-    record = Record(values[:, : len(y)], hold(values[:, len(y) :]))
+    record = Record(
+        values[:, : len(y)], carried_forward(values[:, len(y) :], np.full(len(u), np.nan))
+    )
     record.signals = Signals(
         observations, actions, dt and float(dt), replace(reading, time=time_names)
     )

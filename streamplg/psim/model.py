@@ -115,6 +115,9 @@ class PSIM(Model):
             return super().linear_system()
         return system_of(self.layout, self.experts[0], self.first_state())
 
+    def offline_filter(self) -> "PSIMFilter":
+        return self.filter(learn=self._learned is None)
+
     def to_parameters(self) -> storage.Parameters:
         state = None if self._learned is None else self.first_state()
         return storage.store(

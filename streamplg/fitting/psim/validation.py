@@ -6,9 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamplg.fitting.dataset import carried_forward
 from streamplg.psim import PSIM
-from streamplg.records import Array, Record
+from streamplg.records import Array, Record, carried_forward
 
 _BLOCKS = 6  # that a long record is cut into, so that each fold sees all its regimes
 _LEAD_IN = 40  # ticks before a held-out stretch, which only start the filter
