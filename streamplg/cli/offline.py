@@ -7,16 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 import streamplg as sp
-from streamplg.cli.files import LogPath, ModelPath, check_outputs
+from streamplg.cli.files import LogPath, ModelPath, TablePath, check_outputs
 from streamplg.cli.log_options import LogOptions, reads_logs
 from streamplg.errors import DataError, ModelError
 
 if TYPE_CHECKING:
     from streamplg.records import Array
-
-Output = Annotated[
-    Path | None, Option("-o", "--output", help="CSV, or a .parquet file. Else CSV goes to stdout.")
-]
 
 _MOST_COLUMNS = 16_384  # as in a spreadsheet
 _BLOCK = 2**19  # numbers written at a time
@@ -27,13 +23,13 @@ def forecast(
     log: LogOptions,
     path: LogPath,
     model: ModelPath,
-    output: Output = None,
+    output: TablePath = None,
     horizon: Annotated[int, Option(min=1, help="Steps ahead to forecast.")] = 10,
 ) -> None:
     """Write each tick of a log with its anomaly score and the forecasts made from it."""
     import numpy as np
 
-    from streamplg.fitting.replay import offline_filter, replay
+    from streamplg.fitting.replay import replay
     from streamplg.logs import write_table
 
     loaded, record = _inputs(log, path, model, output)
@@ -51,7 +47,7 @@ def forecast(
     ]
 
     def blocks() -> "Iterator[Array]":
-        for ticks, run in replay(offline_filter(loaded), record, horizon):
+        for ticks, run in replay(loaded.offline_filter(), record, horizon):
             y = record.y[ticks]
             score = np.where(np.isnan(y).all(axis=1), np.nan, run.score)
             forecasts = np.hstack([run.mean, run.std]).swapaxes(1, 2).reshape(len(y), -1)
@@ -65,7 +61,7 @@ def smooth(
     log: LogOptions,
     path: LogPath,
     model: ModelPath,
-    output: Output = None,
+    output: TablePath = None,
 ) -> None:
     """Write a log with its gaps filled, and beside it each observation with its noise removed."""
     import numpy as np

@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,11 @@ from msgspec.structs import replace
 
 from streamplg.errors import DataError
 from streamplg.logs.columns import Column, find
-from streamplg.logs.grid import hold, place_on_grid
-from streamplg.logs.numbers import read_numbers
-from streamplg.logs.table import SUMMARY, Table, TextTable, open_table
+from streamplg.logs.grid import place_on_grid
+from streamplg.logs.numbers import read_numbers, usual_sentinels
+from streamplg.logs.table import SUMMARY, Table, TextTable, open_table, scratch_database
 from streamplg.logs.times import check_time_format, read_times
-from streamplg.records import Reading, Record, Signals
+from streamplg.records import Array, Reading, Record, Signals, carried_forward
 
 CLOCK_NAME = re.compile(r"time|date|^(t|index|tick|sample|step)$", re.IGNORECASE)
 
@@ -41,7 +42,8 @@ def read_log(
 
     Args:
         dt: seconds between ticks, if `time` is absent or its steps are uneven.
-        missing: numbers or words that stand for no reading, such as -200.
+        missing: numbers or words that stand for no reading, such as -200. If none is given,
+            the usual sentinels of loggers are looked for, with a warning for each.
         decimal: "." or ",", where a value such as 1,234 leaves doubt.
         time_format: a strptime pattern, or the unit of a numeric time: ns, us, ms, s, min, h, d.
         encoding: that of a text file.
@@ -59,7 +61,8 @@ def read_log(
     _check(reading)
     wanted = [name for group in groups for name in group if isinstance(name, str)]
     try:
-        with open_table(Path(path), wanted, decimal, encoding) as table:
+        with scratch_database() as (database, folder):
+            table = open_table(database, folder / "log", Path(path).read_bytes(), wanted, reading)
             return _read(table, groups, reading)
     except OSError as error:
         raise DataError(f"{path}: {error.strerror}") from None
@@ -91,6 +94,16 @@ def _refuse_labels(table: Table) -> None:
         raise table.fault(int(label.argmax()), [0], "labels a row that is no reading; remove it")
 
 
+def _drop_sentinels(column: Array, name: str, action: bool) -> None:
+    for sentinel in usual_sentinels(column, action):
+        column[column == sentinel] = np.nan
+        warnings.warn(
+            f"{sentinel:g} in column {name!r} is taken for no reading; "
+            "list it in missing, or if it is a reading, list nan in missing",
+            stacklevel=4,
+        )
+
+
 def _read(table: Table, groups: list[list[Column]], reading: Reading) -> Record:
     y, u, time = ([find(column, table.names) for column in group] for group in groups)
     signals, clock = [index for index, _ in y + u], [index for index, _ in time]
@@ -107,9 +120,11 @@ def _read(table: Table, groups: list[list[Column]], reading: Reading) -> Record:
     values = np.column_stack(
         [read_numbers(table, index, reading.decimal, reading.missing) for index in signals]
     )
-    for (_, name), column in zip(y + u, values.T, strict=True):
+    for position, ((_, name), column) in enumerate(zip(y + u, values.T, strict=True)):
         if np.isnan(column).all():
             raise DataError(f"column {name!r} has no values")
+        if not reading.missing:
+            _drop_sentinels(column, name, action=position >= len(y))
     rows, dt, times = np.flatnonzero(~empty), reading.dt, None
     if clock:
         origin, times = read_times(table, clock, reading.time_format, reading.decimal)
@@ -128,7 +143,9 @@ def _read(table: Table, groups: list[list[Column]], reading: Reading) -> Record:
             "readings, list '' in missing, or else remove it or set time"
         )
     observations, actions, time_names = (tuple(name for _, name in each) for each in (y, u, time))
-    record = Record(values[:, : len(y)], hold(values[:, len(y) :]))
+    record = Record(
+        values[:, : len(y)], carried_forward(values[:, len(y) :], np.full(len(u), np.nan))
+    )
     record.signals = Signals(
         observations, actions, dt and float(dt), replace(reading, time=time_names)
     )

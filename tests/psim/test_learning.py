@@ -84,12 +84,25 @@ def test_units_do_not_matter(rng, shift, scale):
     assert out.std[20:] / scales == pytest.approx(base.std[20:], rel=1e-4)
 
 
-def test_a_doubled_gain_is_relearned(rng):
+@pytest.mark.parametrize("features", ["mixed", "linear"])  # the second has no forgetful expert
+def test_a_doubled_gain_is_relearned(rng, features):
     u = rng.standard_normal(102_500)
     y = lag(rng, u * np.where(np.arange(len(u)) < 100_000, 1, 2))
-    f = PSIM(1, 1).filter()
+    f = PSIM(1, 1, features=features).filter()
     f.run(y[:101_500], u[:101_500])
     assert rms(errors(f.run(y[101_500:], u[101_500:], 10), y[101_500:], 10)) < 1.15 * 0.1
+
+
+def test_the_states_feedback_is_stable_at_every_tick(rng):
+    model, radii = PSIM(features="linear"), []
+    (e,) = model.experts
+    for _ in range(10):
+        f = model.filter()
+        for y_t in rng.standard_normal(150):
+            f.run([y_t])
+            weights = f.snapshot()[e.weights : e.noise].reshape(-1, e.outputs)
+            radii.append(np.abs(np.linalg.eigvals(weights[1 : 1 + e.fed, : e.fed])).max())
+    assert 0.5 < max(radii) < 1
 
 
 def test_an_action_that_wakes_up(rng):
