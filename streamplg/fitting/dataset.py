@@ -1,6 +1,6 @@
 """Records, checked and joined into one standardised series."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from streamplg.errors import DataError, FitError
 from streamplg.fitting.moments import Moments, window_moments
-from streamplg.records import Array, Record, Signals
+from streamplg.records import Array, Record, Signals, carried_forward
 
 _ROUNDING = 1e-13  # a channel that moves by less than this part of its size is constant
 _GLITCH = 3  # a lone value this many times a channel's usual range outside it is a sensor's fault
@@ -39,7 +39,18 @@ class Dataset:
         """Of the columns of z."""
         return list(compress(self.signals.observations + self.signals.actions, self.moving))
 
-    def without(self, columns: list[int]) -> "Dataset":
+    @property
+    def actions(self) -> list[str]:
+        return self.names[self.p :]
+
+    @property
+    def unknowns_per_state(self) -> int:
+        """A state's pole and its entries in H, K and B, less one for its scale."""
+        return int(self.z.shape[1]) + self.p
+
+    def without(self, actions: Iterable[bool]) -> "Dataset":
+        """Leave out the actions that are marked."""
+        columns = list(compress(range(self.p, self.z.shape[1]), actions))
         moving = self.moving.copy()
         moving[np.flatnonzero(moving)[columns]] = False
         return replace(self, z=np.delete(self.z, columns, axis=1), moving=moving)
@@ -85,15 +96,6 @@ def as_records(records: Record | Sequence[Record]) -> list[Record]:
     if not found or not all(isinstance(record, Record) for record in found):
         raise DataError("give a Record, such as Record(y, u), or a list of at least one")
     return found
-
-
-def carried_forward(values: Array, before: Array) -> Array:
-    """Replace each NaN by the last value in its column; `before` precedes the first row."""
-    missing = np.isnan(values)
-    if not missing.any():
-        return values
-    source = np.where(missing, 0, np.arange(1, len(values) + 1)[:, None])
-    return np.take_along_axis(np.vstack([before, values]), np.maximum.accumulate(source), axis=0)
 
 
 def dataset(records: list[Record], direct: bool = False) -> Dataset:

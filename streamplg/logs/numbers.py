@@ -11,6 +11,10 @@ from streamplg.records import LARGEST, Array
 
 # Infinity is refused in any case, so it also marks a cell that is no number.
 _UNREAD = "'inf'::DOUBLE"
+# What loggers write for no reading. An action could well be set to one of the small ones.
+_SMALL_SENTINELS = (-99, -99.9, -99.99, -127, -200)
+_SENTINELS = (-999, -999.9, -999.99, -9999, -99999, -32767, -32768, 9999, 99999, 32767, 65535)
+_LEVELS = 20  # fewer distinct readings could be a switch's states
 
 
 def read_numbers(
@@ -39,6 +43,15 @@ def read_numbers(
     return values
 
 
+def usual_sentinels(values: Array, action: bool) -> list[float]:
+    """Return the usual sentinels that recur in a column, with no reading even half as far out."""
+    listed = np.isin(values, _SENTINELS if action else _SENTINELS + _SMALL_SENTINELS)
+    found, counts = np.unique(values[listed], return_counts=True)
+    if not len(found) or len(readings := np.unique(values[~listed & ~np.isnan(values)])) < _LEVELS:
+        return []
+    return [float(each) for each in found[counts > 1] if np.max(readings / each) < 0.5]
+
+
 def _parse(table: Table, column: int, decimal: str | None, missing: list[str]) -> Array:
     """Read a column with the decimal mark that fits all of it."""
     if decimal:
@@ -50,7 +63,7 @@ def _parse(table: Table, column: int, decimal: str | None, missing: list[str]) -
         comma = _with_mark(table, column, ",", missing)
     else:
         comma = _with_mark(table, column, ",", missing)
-        if table.decimal_commas and not np.isinf(comma).any():
+        if table.decimal_commas and not np.isinf(comma).any() and not _may_be_thousands(comma):
             return comma
         point = _with_mark(table, column, ".", missing)
     if np.isinf(point).any() or np.isinf(comma).any():
@@ -59,6 +72,12 @@ def _parse(table: Table, column: int, decimal: str | None, missing: list[str]) -
         problem = f"may be {point[row]:g} or {comma[row]:g}; set decimal to '.' or ','"
         raise table.fault(row, [column], problem)
     return point
+
+
+def _may_be_thousands(values: Array) -> bool:
+    """Whether the whole numbers dwarf the others, as when "955" stands beside "1,360"."""
+    sizes = np.abs(values)
+    return bool(sizes[sizes % 1 == 0].max(initial=0) > 10 * sizes[sizes % 1 > 0].max(initial=0) > 0)
 
 
 def _with_mark(table: Table, column: int, mark: str, missing: list[str]) -> Array:
