@@ -22,14 +22,13 @@ static void wait_for_tick(void)
 }
 
 static motor_state loop;
-static motor_value u[MOTOR_ACTIONS] = {0.0f}; /* the safe action, until the first command */
 
 static void every_tick(void)
 {
     motor_value y[MOTOR_OBSERVATIONS] = {read_rpm()};
+    motor_value u[MOTOR_ACTIONS] = {loop.command[0]}; /* from the last tick; at first, safe */
     set_volts(u[0]);
     motor_step(&loop, y, u);
-    u[0] = loop.command[0]; /* for the next tick */
 }
 
 int main(void)

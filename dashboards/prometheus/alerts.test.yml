@@ -119,6 +119,30 @@ tests:
   - eval_time: 179m
     alertname: StreamplgStreamSilent
     exp_alerts: []
+- name: StreamplgStreamAlarm
+  interval: 1m
+  input_series:
+  - series: streamplg_alarmed_streams{instance="node:9464",rule="oven/*",kind="drift",job="streamplg"}
+    values: 0+0x59 1+0x59 0+0x59
+  alert_rule_test:
+  - eval_time: 59m
+    alertname: StreamplgStreamAlarm
+    exp_alerts: []
+  - eval_time: 119m
+    alertname: StreamplgStreamAlarm
+    exp_alerts:
+    - exp_labels:
+        instance: node:9464
+        rule: oven/*
+        kind: drift
+        severity: warning
+      exp_annotations:
+        summary: A stream of oven/* has had a drift alarm for two minutes.
+        description: '`streamplg status` lists it first, and the dashboard shows it. Check its sensor
+          and its plant. If the change is meant, fit a new model.'
+  - eval_time: 179m
+    alertname: StreamplgStreamAlarm
+    exp_alerts: []
 - name: StreamplgWorseThanBaseline
   interval: 1m
   input_series:

@@ -49,6 +49,15 @@ groups:
       summary: A stream of {{ $labels.rule }} has stopped sending.
       description: '`streamplg status` lists it first. Check its sensor, its link and its bridge. If such
         pauses are normal, raise the rule''s `silent`.'
+  - alert: StreamplgStreamAlarm
+    expr: sum by (instance, rule, kind) (streamplg_alarmed_streams{kind=~"drift|stuck|limit"}) > 0
+    for: 2m
+    labels:
+      severity: warning
+    annotations:
+      summary: A stream of {{ $labels.rule }} has had a {{ $labels.kind }} alarm for two minutes.
+      description: '`streamplg status` lists it first, and the dashboard shows it. Check its sensor and
+        its plant. If the change is meant, fit a new model.'
   - alert: StreamplgWorseThanBaseline
     expr: max by (instance, rule) (streamplg_forecast_error_ratio) > 1.2
     for: 30m

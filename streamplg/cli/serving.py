@@ -1,7 +1,9 @@
 """`serve` and `keys`."""
 
+import contextlib
 import functools
 import signal
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -85,7 +87,8 @@ def serve(
     if no_state and node.state_dir:
         raise ConfigError("give either --state-dir or --no-state")
     start_logging()
-    with console(stderr=True).status("Starting. The first start compiles, so takes longer."):
+    spinner = console(stderr=True).status("Starting. The first start compiles, so takes longer.")
+    with spinner if sys.stderr.isatty() else contextlib.nullcontext():
         server = Server(
             node.source,
             node.endpoints,

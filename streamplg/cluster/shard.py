@@ -1,8 +1,10 @@
 """One shard: a node like `serve`'s, inside an actor that Ray restarts."""
 
+import contextlib
 import os
 import sys
 import threading
+import time
 from concurrent.futures import Future
 from pathlib import Path
 from typing import NamedTuple
@@ -25,7 +27,7 @@ from streamplg.storage import chunks
 from streamplg.storage.shards import holder_of, number_of, spread, take_over
 from streamplg.storage.store import Store, lock
 
-_AUDIENCE = 3.0  # seconds for a gateway to find a restarted shard
+_GONE = 10.0  # seconds after which a gateway that has not asked is not waited for
 
 log = structlog.get_logger()
 
@@ -69,11 +71,16 @@ class Shard:
         self._access = Access(secret, {guest.decode(): Grant("of the gateways", ["*"], True, True)})
         self._keys = Keys.of(guest, guests_secret, public)
         self._contact, self._server = Future[Contact](), Future[Server]()
+        self._gateways: dict[str, float] = {}  # and when each last asked
+        self._began, noted = time.monotonic(), folder / "gateways"
+        self._audience = int((noted.exists() and noted.read_text()) or 0)
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
 
-    def contact(self) -> Contact:
+    def contact(self, gateway: str = "") -> Contact:
         """It is known before the shard has recovered. If it cannot start, this raises why."""
+        if gateway:
+            self._note(gateway)
         if self._server.done():
             self._server.result()
         return self._contact.result()._replace(
@@ -94,6 +101,15 @@ class Shard:
         if not self._server.exception():
             self._server.result().stop()
             self._thread.join()
+
+    def _note(self, gateway: str) -> None:
+        """Keep the number of gateways for the next holder, which waits for all of them."""
+        self._gateways[gateway] = now = time.monotonic()
+        count = sum(asked > now - _GONE for asked in list(self._gateways.values()))
+        if count > self._audience or (count < self._audience and now > self._began + _GONE):
+            self._audience = count
+            with contextlib.suppress(OSError):
+                (self._folder / "gateways").write_text(str(count))
 
     def _config(self) -> Config:
         if self._proposal:
@@ -116,7 +132,7 @@ class Shard:
             if not self._folder.exists():
                 raise StorageError(f"{host} has no {root}; all of Ray's machines must share it")
             held = lock(root / "lock", f"another node is using {root}", shared=True)
-            server = Server(self._config, endpoints, self._open_store, audience=_AUDIENCE)
+            server = Server(self._config, endpoints, self._open_store, audience=self._audience or 1)
         except (StreamplgError, OSError) as error:  # a restart would meet it again
             for future in (self._server, self._contact):
                 if not future.done():

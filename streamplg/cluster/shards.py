@@ -2,8 +2,10 @@
 
 import contextlib
 import itertools
+import secrets
 import threading
 import time
+from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -20,6 +22,7 @@ from streamplg.node import Setup
 from streamplg.service.client import request
 
 _ASK_EVERY, _SILENT = 0.25, 2.0  # seconds
+_MOST_CALLS = 40  # to one shard at a time
 _PATIENCE = 120.0  # seconds for a shard to check or apply a setup, or to stop
 _SCRAPE = 3.0  # seconds for the shards' metrics
 
@@ -121,15 +124,20 @@ class Shards:
         self._thread.join()
 
     def _follow(self) -> None:
-        calls: dict[Any, int] = {}
+        calls, gateway = dict[Any, int](), secrets.token_hex(8)
         while not self._closing.is_set():
             next_round = time.monotonic() + _ASK_EVERY
-            for index in set(range(len(self))) - set(calls.values()):
-                calls[self._actors[index].contact.remote()] = index
+            # A call that meets a restart fails only after seconds, so the next goes at once.
+            unanswered = Counter(calls.values())
+            for index, actor in enumerate(self._actors):
+                if unanswered[index] < _MOST_CALLS:
+                    calls[actor.contact.remote(gateway)] = index
             for call in ray.wait(list(calls), num_returns=len(calls), timeout=_ASK_EVERY)[0]:
                 index = calls.pop(call)
                 try:
-                    self.contacts[index], self._heard[index] = ray.get(call), time.monotonic()
+                    contact, known = ray.get(call), self.contacts[index]
+                    if known is None or contact.epoch >= known.epoch:
+                        self.contacts[index], self._heard[index] = contact, time.monotonic()
                     self.failures.pop(index, None)
                 except RayTaskError as error:
                     self.failures[index] = error.cause

@@ -59,17 +59,28 @@ def rehearse(
     noise = np.random.default_rng(0).standard_normal(setpoints.shape) * plant.error_std
     step = (goal - start) / plant.ranges
     size, results = max(np.abs(step).max(), floor), []
-    for gain, delay in cases:
+
+    def run(gain: float, delay: int, more: int = 0) -> tuple[Array, Array, Array]:
+        """Return y, u and the errors, with so many ticks more at the end."""
         loop, model = controller.engine(delivers=True), _delayed(plant.model, delay)
-        y, u = simulate(loop, model, setpoints, loads, gain=gain, noise=noise)
-        y, u = y[lead:], u[lead:]
-        errors = np.nan_to_num((y - goal) / plant.ranges * plant.controlled, nan=np.inf)
+        longer = (np.pad(each, ((0, more), (0, 0)), "edge") for each in (setpoints, loads))
+        more_noise = np.pad(noise, ((0, more), (0, 0)), "wrap")
+        y, u = (x[lead:] for x in simulate(loop, model, *longer, gain=gain, noise=more_noise))
+        return y, u, np.nan_to_num((y - goal) / plant.ranges * plant.controlled, nan=np.inf)
+
+    def dies_away(errors: Array) -> bool:
+        after = np.abs(errors[half:]).max(axis=1)
+        return bool(after[-len(after) // 4 :].max() <= max(0.3 * after.max(), floor) < np.inf)
+
+    for gain, delay in cases:
+        y, u, errors = run(gain, delay)
         worst = np.abs(errors).max(axis=1)
         outside = np.flatnonzero(worst[:half] > max(0.05 * size, floor)).max(initial=-1) + 1
         overshoot = max(float(np.max(errors[:half] * np.sign(step))) / size, 0.0)
-        stable = worst[-ticks // 8 :].max() <= max(0.3 * worst[half:].max(), floor) < np.inf
+        # A calm loop may only be slow, so it gets longer to show it.
+        stable = dies_away(errors) or dies_away(run(gain, delay, min(8 * ticks, _MOST_TICKS))[2])
         settling = int(outside) if outside < half else None
-        results.append(Rehearsal(gain, delay, y, u, overshoot, settling, bool(stable)))
+        results.append(Rehearsal(gain, delay, y, u, overshoot, settling, stable))
     return results
 
 

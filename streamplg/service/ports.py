@@ -140,14 +140,14 @@ class Ports:
                     return
             self.outputs.bind(self.bound.publish)
 
-    def greet(self) -> bool:
-        """Answer each subscriber that asks whether its subscriptions are in force, if any does."""
+    def greet(self) -> int:
+        """Answer each subscriber that asks whether its subscriptions are in force. Count them."""
         asked = [
             each[1:] for each in waiting(self.outputs, _QUEUE) if each.startswith(b"\x01" + HELLO)
         ]
         for topic in asked:
             self.publish(topic + wire.encode({}))
-        return bool(asked)
+        return len(asked)
 
     def sample_burst(self, refusals: Refusals) -> Iterator[bytes]:
         """Yield the frames that wait, but not so many as to starve the other sockets."""

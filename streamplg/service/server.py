@@ -27,6 +27,7 @@ from streamplg.storage.store import Store
 
 _WAKE = 0.1  # seconds between looks at signals, the disk and the log
 _RECONNECT = 0.3  # seconds in which subscribers find a restarted node
+_AUDIENCE = 3.0  # and the most that it waits for those that it expects
 _LONGEST_BACKLOG = 0.25  # seconds for which chores wait for one to clear
 
 log = structlog.get_logger()
@@ -46,8 +47,8 @@ class Server(Front):
     """Binds its sockets and recovers its state at once; `run` then serves until `stop`.
 
     `source` gives the config, now and at each reload. `state` gives the store once the endpoints
-    are bound; without it, nothing is kept. With `audience`, a recovered node waits up to so many
-    seconds for a subscriber's hello, before it sends anything.
+    are bound; without it, nothing is kept. A recovered node waits a little for the hellos of
+    an `audience` of so many subscribers, before it sends anything.
     """
 
     def __init__(
@@ -59,7 +60,7 @@ class Server(Front):
         recording: Path | None = None,
         insecure: bool = False,
         insecure_metrics: bool = False,
-        audience: float = 0.0,
+        audience: int = 0,
     ) -> None:
         setup, access = source()
         super().__init__(endpoints, access, insecure, insecure_metrics)
@@ -74,7 +75,9 @@ class Server(Front):
             self._desk = Desk(ports, ledger, self._traffic, source)
             stack.callback(self._desk.changes.close)
             if self._node.directory.streams:
-                while not ports.greet() and time.monotonic() < bound_at + audience:
+                while (
+                    audience := audience - ports.greet()
+                ) > 0 and time.monotonic() < bound_at + _AUDIENCE:
                     ports.outputs.poll(50)
                 time.sleep(max(0.0, bound_at + _RECONNECT - time.monotonic()))
             ports.greet()

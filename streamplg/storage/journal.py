@@ -30,7 +30,7 @@ class Journal:
         self._sync_at, self._closing = math.inf, False
         self._file: io.BufferedWriter | None = None
         self._wake = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="journal")
+        self._thread = threading.Thread(target=self._run, name="journal", daemon=True)
         self._thread.start()
 
     def append(self, step: Step, size: int) -> None:

@@ -50,3 +50,8 @@ def test_a_setpoint_at_the_operating_point_still_gets_a_real_step(limits):
     assert abs(nominal.y[0].item() - 45.1) > 1
     assert nominal.overshoot < 0.05
     assert nominal.settling > 0
+
+
+def test_a_slow_loop_is_not_taken_for_an_unstable_one():
+    calm = sp.PLQG(heater(20), 40.0, (0, 100), speed=0.1)
+    assert all(each.stable for each in rehearse(calm, ticks=1000))

@@ -68,6 +68,7 @@ def test_every_query_finds_data_in_a_prometheus_that_scrapes_the_demo(program, t
         queries.append(f"{series} unless on ({label}) vector(0)")  # those that have the label
     # Without its comparisons, an alert's expression shows that its metrics exist and match up.
     queries += [re.sub(r" (>|==) [\d.]+", "", alert["expr"]) for alert in ALERTS]
+    queries.remove("min by (instance, shard) (streamplg_shard_up)")  # tests/cluster has that one
 
     config = (DEPLOY / "compose/prometheus.yml").read_text().replace("15s", "200ms")
     (tmp_path / "alerts.yml").write_text(RULES.read_text())

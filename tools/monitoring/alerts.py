@@ -85,6 +85,17 @@ ALERTS = [
         _RULE,
     ),
     Alert(
+        "StreamplgStreamAlarm",
+        "warning",
+        'sum by (instance, rule, kind) (streamplg_alarmed_streams{kind=~"drift|stuck|limit"}) > 0',
+        "2m",
+        "A stream of {{ $labels.rule }} has had a {{ $labels.kind }} alarm for two minutes.",
+        "`streamplg status` lists it first, and the dashboard shows it. Check its sensor and its "
+        "plant. If the change is meant, fit a new model.",
+        {"streamplg_alarmed_streams": (0, 1)},
+        _RULE | {"kind": "drift"},
+    ),
+    Alert(
         "StreamplgWorseThanBaseline",
         "warning",
         f"max by (instance, rule) (streamplg_forecast_error_ratio) > {limit.ERROR_RATIO}",
