@@ -26,7 +26,7 @@ from tools.timing import duration, print_table
 
 ANYWHERE = "tcp://127.0.0.1:*"
 STREAMS = 10_000
-ROUNDS = 9
+ROUNDS = 15
 BARE = (
     '[[streams]]\nmatch = "*"\nmodel = "model.json"\nreorder = 0\nsilent = inf\nalarms.kinds = []'
 )
@@ -73,14 +73,13 @@ class Link:
         self.back.recv()
         self.back.rcvtimeo = 30_000
 
-    def cost(self, frames, replies):
-        """Return the node's CPU seconds for these frames, and its last reply."""
-        before = cpu_seconds(self.process.pid)
+    def exchange(self, frames, replies):
+        """Send the frames, and return the last of so many replies."""
         for frame in frames:
             self.out.send(frame)
         for _ in range(replies):
             last = self.back.recv()
-        return cpu_seconds(self.process.pid) - before, last
+        return last
 
     def round_trips(self, frames):
         times = []
@@ -108,34 +107,36 @@ def serve_command(folder, *options):
     return [sys.executable, "-m", "streamplg", "serve", *ports, *state, *options]
 
 
-def costs(links, singles, rng):
-    """Return each job's median CPU time for a sample. The jobs take turns."""
-    names = [f"s{k}" for k in range(STREAMS)]
-    y, u = plants.simulate(rng, PLANT, STREAMS)
-    jobs = {name: (link, singles, len(singles), len(singles)) for name, link in links.items()}
-    for form, frames in {
-        "series": [wire.frame("series", "long", wire.Series(STREAMS, y.tobytes(), u.tobytes()))]
-        * 50,
-        "ticks": [
-            wire.frame("tick", "all", {"streams": names, "y": y_t.tobytes(), "u": u_t.tobytes()})
-            for y_t, u_t in zip(y[:50].repeat(STREAMS, 1), u[:50].repeat(STREAMS, 1), strict=True)
-        ],
-    }.items():
-        for name in ("streamplg", "streamplg, bare"):
-            links[name].count_replies(frames * 2)  # until the covariances have settled
-            replies = links[name].count_replies(frames)
-            jobs[f"{name}, {form}"] = links[name], frames, replies, len(frames) * STREAMS
-    times, answers = {name: [] for name in jobs}, {}
+def in_turns(links, frames, replies, samples):
+    """Return each node's CPU time for a sample, with what it does between its turns."""
+    before = {name: cpu_seconds(link.process.pid) for name, link in links.items()}
     for _ in range(ROUNDS):
-        for name, (link, frames, replies, samples) in jobs.items():
-            seconds, answers[name] = link.cost(frames, replies)
-            times[name].append(seconds / samples)
+        answers = {name: link.exchange(frames, replies[name]) for name, link in links.items()}
+    time.sleep(1.5)  # for the last sync and checkpoint
+    spent = {name: cpu_seconds(link.process.pid) - before[name] for name, link in links.items()}
+    return {name: seconds / ROUNDS / samples for name, seconds in spent.items()}, answers
+
+
+def costs(links, singles, rng):
+    times, answers = in_turns(links, singles, dict.fromkeys(links, len(singles)), len(singles))
     expected = msgpack.unpackb(answers["streamplg"].partition(b"\0")[2])
     for peer in ("filterpy", "numpy"):
         answer = msgpack.unpackb(answers[peer].partition(b"\0")[2])
         for key in ("mean", "std"):
             np.testing.assert_allclose(answer[key], expected[key], atol=1e-6, err_msg=peer)
-    return {name: np.median(each) for name, each in times.items()}
+    names, (y, u) = [f"s{k}" for k in range(STREAMS)], plants.simulate(rng, PLANT, STREAMS)
+    series = [wire.frame("series", "long", wire.Series(STREAMS, y.tobytes(), u.tobytes()))] * 50
+    ticks = [
+        wire.frame("tick", "all", {"streams": names, "y": y_t.tobytes(), "u": u_t.tobytes()})
+        for y_t, u_t in zip(y[:50].repeat(STREAMS, 1), u[:50].repeat(STREAMS, 1), strict=True)
+    ]
+    ours = {name: link for name, link in links.items() if name.startswith("streamplg")}
+    for form, frames in (("series", series), ("ticks", ticks)):
+        # The covariances settle meanwhile.
+        replies = {name: link.count_replies(frames * 2) // 2 for name, link in ours.items()}
+        bulk, _ = in_turns(ours, frames, replies, len(frames) * STREAMS)
+        times |= {f"{name}, {form}": seconds for name, seconds in bulk.items()}
+    return times
 
 
 def acknowledged_round_trips(link, count):
