@@ -1,6 +1,7 @@
 """What the outside sees of a node, or of a cluster's gateway."""
 
 import contextlib
+import os
 import sys
 from typing import Self
 
@@ -13,6 +14,14 @@ from streamplg.service.ports import Endpoints, Ports
 _SWITCH = 2e-4  # seconds for which a scrape or a checkpoint may keep the interpreter
 
 
+def _share_one_core() -> None:
+    """On one core, ZeroMQ's thread would cut in at every send, and write each frame by itself."""
+    if sys.platform == "linux" and len(os.sched_getaffinity(0)) == 1:
+        with contextlib.suppress(OSError):
+            if os.sched_getscheduler(0) == os.SCHED_OTHER:
+                os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))  # threads inherit it
+
+
 class Front:
     """Bound sockets and metrics. A subclass has a `run`, and adds what it opens to `_stack`."""
 
@@ -21,6 +30,7 @@ class Front:
     ) -> None:
         endpoints.check(has_keys=bool(access), insecure=insecure, insecure_metrics=insecure_metrics)
         sys.setswitchinterval(_SWITCH)
+        _share_one_core()
         self._ready = self._stopping = self._reloading = False
         with contextlib.ExitStack() as stack:
             self._ports = stack.enter_context(contextlib.closing(Ports(endpoints, access)))
