@@ -116,12 +116,12 @@ def _score_forecast(row: Pointer, at: Book, y: Pointer, p: int, in_time: bool) -
     return observed
 
 
-Take = Callable[[Array, Array, Array, int, float, float, bool], int]
+Take = Callable[[Array, Array, Array, int, int, float, float, bool], int]
 
 
 @functools.cache
 def taker(arithmetic: Arithmetic) -> Take:
-    """Return the kernel that takes the first `count` slots, and counts those not plainly taken.
+    """Return the kernel that takes slots `first` to `end`, and counts those not plainly taken.
 
     If it is `patient`, a sample after a gap is left as EARLY, since the missing ones may yet come.
     """
@@ -129,7 +129,14 @@ def taker(arithmetic: Arithmetic) -> Take:
     watch = alarms.watcher(may_learn)
 
     def take(
-        params: Array, page: Array, io: Array, count: int, boot: float, now: float, patient: bool
+        params: Array,
+        page: Array,
+        io: Array,
+        first: int,
+        end: int,
+        boot: float,
+        now: float,
+        patient: bool,
     ) -> int:
         m, head = unpack(pointer(params)), pointer(io)
         horizon, slots, first_slot, watch_size, sentinels, holds, waits = integers(head, DT)
@@ -138,7 +145,7 @@ def taker(arithmetic: Arithmetic) -> Take:
         ranges, dt = action + m.l, head[DT]
         watching = ranges + (2 * m.p + sentinels)
         unusual = 0
-        for k in range(count):
+        for k in range(first, end):
             slot = head + (first_slot + k * width)
             mean = head + (first_slot + slots * width + k * size)
             y, row = slot + SLOT_HEAD, pointer(page) + int(slot[ROW]) * page.shape[1]

@@ -16,6 +16,7 @@ from streamplg.node.packed import names_in, unpack
 from streamplg.node.page import Page
 from streamplg.node.refusals import Reason, Refusal, Refusals
 from streamplg.node.stream import Stream
+from streamplg.node.table import Table
 from streamplg.node.waiting import Waiting
 from streamplg.records import Array
 
@@ -27,9 +28,18 @@ class _Part(NamedTuple):
     """The streams of a `tick` message that are taken in one go."""
 
     streams: list[Stream]
+    edges: list[int]  # between their pages
     places: NDArray[np.intp]  # in the message
     rows: Array  # in their page
     names: msgspec.Raw
+
+
+def _part(members: list[tuple[Stream, int]]) -> _Part:
+    streams, places = zip(*members, strict=True)
+    turns = [k for k in range(1, len(streams)) if streams[k].page is not streams[k - 1].page]
+    rows = np.array([stream.row for stream in streams], dtype=float)
+    names = msgspec.Raw(wire.encode([stream.name for stream in streams]))
+    return _Part(list(streams), [0, *turns, len(streams)], np.array(places), rows, names)
 
 
 class _Roster(NamedTuple):
@@ -80,7 +90,7 @@ class Bulk:
                 u[part] if u.size else math.nan,
             )
             before = stream.last_seq
-            intake.batch(topic, [stream] * count, columns, series.boot)
+            intake.batch(topic, [stream] * count, (0, count), columns, series.boot)
             start += count
             if first is None and t.size and start < len(y):  # only times leave gaps within a series
                 seqs = np.append(before, stream.table.slots[:count, SEQ])
@@ -109,13 +119,13 @@ class Bulk:
         y, u = unpack(count, y=tick.y, u=tick.u)
         topic = wire.topic("tick-forecasts", label)
         seq, t = (math.nan if value is None else value for value in (tick.seq, tick.t))
-        for streams, places, rows, names in parts:
+        for streams, edges, places, rows, names in parts:
             if self._directory.postponing:
                 for stream in streams:
                     if stream.pending:
                         self._intake.release_actions(stream, tick.seq, tick.boot)
             columns = rows, seq, t, y[places], u[places] if u.size else math.nan
-            self._intake.batch(topic, streams, columns, tick.boot, names)
+            self._intake.batch(topic, streams, edges, columns, tick.boot, names)
         if patient:
             self._waiting.follow(lead)
 
@@ -126,22 +136,20 @@ class Bulk:
             return known
         names = names_in(tick)
         y, u = unpack(len(names), y=tick.y, u=tick.u)
-        found: dict[Page, list[tuple[Stream, int]]] = {}
+        found: dict[Table, dict[Page, list[tuple[Stream, int]]]] = {}
         refusals = []
         for place, name in enumerate(names):
             try:
                 stream = self._intake.stream(name, y.shape[1], u.shape[1])
-                found.setdefault(stream.page, []).append((stream, place))
+                found.setdefault(stream.table, {}).setdefault(stream.page, []).append(
+                    (stream, place)
+                )
             except Refusal as refusal:
                 refusals.append(refusal.with_traceback(None))
         parts = []
-        for members in found.values():
-            size = len(members[0][0].table.slots)
-            for start in range(0, len(members), size):
-                streams, places = zip(*members[start : start + size], strict=True)
-                rows = np.array([stream.row for stream in streams], dtype=float)
-                encoded = msgspec.Raw(wire.encode([stream.name for stream in streams]))
-                parts.append(_Part(list(streams), np.array(places), rows, encoded))
+        for table, pages in found.items():
+            members, size = [each for page in pages.values() for each in page], len(table.slots)
+            parts += [_part(members[k : k + size]) for k in range(0, len(members), size)]
         roster = _Roster((sent, self._directory.moves), len(names), parts, refusals)
         if not refusals:  # their causes may pass
             # After a move all are stale, and would keep streams that have gone in memory.

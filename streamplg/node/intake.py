@@ -1,8 +1,9 @@
 """From decoded samples to forecasts, commands and events."""
 
 import bisect
+import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -59,7 +60,7 @@ class Intake:
         slot[ROW] = stream.row
         slot[SEQ] = math.nan if seq is None else seq
         slot[TIME] = math.nan if t is None else t
-        unusual = table.take(stream.page, 1, boot, self._directory.now, patient)
+        unusual = table.take(stream.page, 0, 1, boot, self._directory.now, patient)
         if unusual and not self._note_outcome(stream, table.slots[0]):
             return bool(slot[OUTCOME] == EARLY)
         if table.engine.commands:
@@ -130,7 +131,7 @@ class Intake:
                 slot[[ROW, SEQ]] = stream.row, tick - 1
                 if table.rule.options.held:
                     slot[SLOT_HEAD:][: table.p] = stream.values[table.at.last : table.at.scored]
-                if table.take(stream.page, 1, boot, self._directory.now):
+                if table.take(stream.page, 0, 1, boot, self._directory.now):
                     self._note_outcome(stream, slot)
                     self._events.alarms(stream, slot)
             self._drop_action(stream)
@@ -140,12 +141,14 @@ class Intake:
         self,
         topic: bytes,
         streams: list[Stream],
+        edges: Sequence[int],
         columns: tuple[Array | float, Array | float, Array | float, Array, Array | float],
         boot: int | None,
         names: object = None,
     ) -> None:
-        """Take samples of one page that fit its table's slots, as columns row, seq, t, y and u.
+        """Take samples that fit one table's slots, as columns row, seq, t, y and u.
 
+        The streams between two `edges` share a page.
         `names` are those of the streams, perhaps encoded, if the answer is to carry them.
         """
         table, count = streams[0].table, len(streams)
@@ -153,7 +156,8 @@ class Intake:
         slots[:, ROW], slots[:, SEQ], slots[:, TIME] = columns[:3]
         slots[:, SLOT_HEAD:split], slots[:, split:] = columns[3:]
         means, stds, y, alarmed = table.means[:count], table.stds[:count], columns[3], []
-        if table.take(streams[0].page, count, boot, self._directory.now):
+        now, runs = self._directory.now, itertools.pairwise(edges)
+        if sum(table.take(streams[first].page, first, end, boot, now) for first, end in runs):
             for k in np.flatnonzero(slots[:, OUTCOME]):
                 self._note_outcome(streams[k], slots[k])
             alarmed = [(streams[k], slots[k]) for k in np.flatnonzero(slots[:, CHANGED])]

@@ -83,7 +83,7 @@ class Table:
         self.encoded, self.encoded_mean, self.encoded_std = _encoded_lists(rule.horizon, p)
 
         self._take, self._params = layout.taker(self.engine.arithmetic), self.engine.params
-        self.take(Page(1), 0, None, 0.0)  # these two compile
+        self.take(Page(1), 0, 0, None, 0.0)  # these two compile
         clock.ticks_to(self.blank, 0.0, 0.0, 0.0, 0.0)
 
     def _head(self, slots: int, watch_size: int) -> Array:
@@ -158,10 +158,10 @@ class Table:
         return page
 
     def take(
-        self, page: Page, count: int, boot: int | None, now: float, patient: bool = False
+        self, page: Page, first: int, end: int, boot: int | None, now: float, patient: bool = False
     ) -> int:
-        """Run the first `count` slots, and return how many were not plainly taken."""
+        """Run the slots from `first` to `end`, and return how many were not plainly taken."""
         if page.unsaved is not None:
             page.save()
         key = math.nan if boot is None else boot_key(boot)
-        return self._take(self._params, page.space, self._io, count, key, now, patient)
+        return self._take(self._params, page.space, self._io, first, end, key, now, patient)

@@ -59,9 +59,7 @@ class Store:
         self._failing, self._retry_at = False, -math.inf
         self._reported = 0  # of the journal's failures
         self._work = 0.0
-        self._unanchored: Path | None = (
-            None  # a journal after a hole: no use without its checkpoint
-        )
+        self._unanchored: Path | None = None  # a journal after a hole, until it has its checkpoint
         # The journal's bytes and failures at the last checkpoint, and at the one being written.
         self._cut = self._next_cut = 0, 0
 
@@ -139,7 +137,7 @@ class Store:
 
     def close(self) -> None:
         self._writer.shutdown()
-        if hasattr(self, "journal"):
+        if hasattr(self, "journal"):  # unless `open` failed
             self.journal.close()
         self._lock.close()
 
