@@ -8,7 +8,7 @@ demo: .venv/.has-base
 	$(BIN)/streamplg demo
 
 test: .venv/.has-test
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/.has-lint
 	$(BIN)/ruff check .
